@@ -1,0 +1,226 @@
+"""The commands: their arguments, their help, and the workflow that each calls."""
+
+from typing import Any
+
+import click
+
+from recsys_spark import __version__
+from recsys_spark.cli import flags, tables
+from recsys_spark.cli.flags import Command, choice, flag
+from recsys_spark.cli.running import Invocation
+from recsys_spark.errors import Refused
+
+MODEL_HELP = "mean, baseline, regularized or factors."
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, message="%(prog)s %(version)s")
+def cli() -> None:
+    """Rating prediction and recommendation on Apache Spark, or on Sail with no Java.
+
+    RATINGS is a Parquet, CSV, JSON Lines or xlsx file, a folder or pattern of them, a JDBC URL, or table:NAME.
+
+    \b
+    Example:
+      recsys-spark evaluate ratings.csv
+    """
+
+
+@cli.command(cls=Command)
+@click.argument("ratings")
+@flag("--model", "evaluate__models", "NAME", f"{MODEL_HELP} Repeat it to compare.  [default: baseline]", multiple=True)
+@flag("--test", "test", "FILE", "Test on these pairs, and take them out of training.")
+@choice("--split", "split__kind", ["random", "time", "user", "item"], "What to hold out.  [default: random]")
+@flag("--test-fraction", "split__test_fraction", "SHARE", "How much to hold out.  [default: 0.2]", type=float)
+@flag("--seed", "split__seed", "N", "The seed of the split.  [default: 0]", type=int)
+@flag("--folds", "split__folds", "K", "Cross-validate over K folds.", type=int)
+@flag("--top", "recommend__top", "N", "Also measure top-N lists.", type=int)
+@choice("--rank-by", "recommend__rank_by", ["relevance", "rating"], "What lists are sorted by.  [default: relevance]")
+@flag("--report", "report", "FILE.html", "Write a report as one page.")
+@flag("--items", "items", "FILE", "Item titles for the report.")
+@flags.overwrite
+@flags.reading_ratings
+@flags.everywhere
+def evaluate(ratings: str, test: str | None, report: str | None, items: str | None, **given: Any) -> None:
+    """Measure models on held-out ratings.
+
+    \b
+    Example:
+      recsys-spark evaluate ratings.csv --model baseline --model factors --top 10
+    """
+    if test and (given["split__kind"] or given["split__folds"] or given["split__test_fraction"]):
+        raise click.UsageError("--test names the test set, so it cannot go with --split, --folds or --test-fraction.")
+    with Invocation(given) as run:
+        from recsys_spark import report as reports
+        from recsys_spark.workflows.evaluate import evaluate
+
+        if report:
+            reports.require()
+        job, rank = run.start(ratings, test, items), given["recommend__top"] is not None
+        run.finish(evaluate(job, ratings, test=test, rank=rank, report_file=report, items=items), tables.evaluation)
+
+
+@cli.command(cls=Command)
+@click.argument("ratings")
+@flag("--out", "out", "MODEL", "The folder to save the model in.", required=True)
+@flag("--model", "train__model", "NAME", f"{MODEL_HELP}  [default: baseline]")
+@flags.overwrite
+@flags.reading_ratings
+@flags.everywhere
+def train(ratings: str, out: str, **given: Any) -> None:
+    """Fit a model on all the ratings, and save it.
+
+    \b
+    Example:
+      recsys-spark train ratings.csv --model factors --set factors.rank=32 --out models/today
+    """
+    with Invocation(given) as run:
+        from recsys_spark.workflows.train import train
+
+        run.finish(train(run.start(ratings), ratings, out), tables.training)
+
+
+@cli.command(cls=Command)
+@click.argument("model")
+@flag("--limit", "limit", "N", "How many biases of each kind.  [default: 20]", type=click.IntRange(2), default=20)
+@flags.everywhere
+def show(model: str, limit: int, **given: Any) -> None:
+    """Print a saved model's mean, settings and biases.
+
+    MODEL may be a nightly root.
+
+    \b
+    Example:
+      recsys-spark show models/today
+    """
+    with Invocation(given) as run:
+        from recsys_spark.workflows.train import show
+
+        run.finish(show(run.start(model=model), run.model, limit), tables.model)
+
+
+@cli.command(cls=Command)
+@click.argument("model")
+@click.argument("pairs", required=False)
+@flag("--out", "out", "PATH", "NAME.csv is one CSV file; any other name is a Parquet folder.", required=True)
+@flag("--all-pairs", "all_pairs", None, "Score every user with every item, instead of PAIRS.")
+@flag("--wide", "wide", None, "With --all-pairs, write a user-item matrix.")
+@flag("--explain", "explain", None, "Add the parts of each prediction.")
+@flags.overwrite
+@flags.reading
+@flags.everywhere
+def score(model: str, pairs: str | None, out: str, all_pairs: bool, wide: bool, explain: bool, **given: Any) -> None:
+    """Predict ratings for pairs of users and items.
+
+    Keeps every row and column of PAIRS, and adds prediction and basis. MODEL may be a nightly root.
+
+    \b
+    Example:
+      recsys-spark score models/today pairs.csv --out scores.csv
+    """
+    if all_pairs == (pairs is not None):
+        raise click.UsageError("Give either a file of PAIRS or --all-pairs.")
+    if wide and (explain or not all_pairs):
+        raise click.UsageError("--wide needs --all-pairs, and has no room for --explain.")
+    with Invocation(given) as run:
+        from recsys_spark.workflows.score import score
+
+        job = run.start(pairs, model=model, large=all_pairs)
+        run.finish(score(job, run.model, pairs, out, wide=wide, explain=explain), tables.scores)
+
+
+@cli.command(cls=Command)
+@click.argument("model")
+@flag("--ratings", "ratings", "RATINGS", "What users have rated, and so must not be offered.", required=True)
+@flag("--out", "out", "PATH", "NAME.csv is one CSV file; any other name is a Parquet folder.")
+@flag("--user", "user", "ID", "Print this one user's list.")
+@flag("--top", "recommend__top", "N", "The length of a list.  [default: 10]", type=int)
+@flags.ranking
+@flags.overwrite
+@flags.reading_ratings
+@flags.everywhere
+def recommend(
+    model: str, ratings: str, out: str | None, user: str | None, users: str | None, items: str | None, **given: Any
+) -> None:
+    """List each user's best unrated items.
+
+    MODEL may be a nightly root.
+
+    \b
+    Example:
+      recsys-spark recommend models/today --ratings ratings.csv --items movies.csv --user 42
+    """
+    if out is None and user is None:
+        raise click.UsageError("Give --out for everyone's lists, or --user for one on the terminal.")
+    if user is not None and users:
+        raise click.UsageError("Give either --user or --users.")
+    with Invocation(given) as run:
+        from recsys_spark.workflows.recommend import recommend
+
+        job = run.start(ratings, users, items, model=model)
+        run.finish(recommend(job, run.model, ratings, out, users=users, items=items, user=user), tables.lists)
+
+
+@cli.command(cls=Command)
+@click.argument("ratings")
+@flag("--out", "out", "ROOT", "The folder that holds the runs.", required=True)
+@flag("--model", "nightly__model", "NAME", f"{MODEL_HELP}  [default: regularized]")
+@flag("--pairs", "pairs", "PAIRS", "Pairs to score.")
+@flag("--top", "recommend__top", "N", "The length of a list; 0 for no lists.  [default: 10]", type=int)
+@flag("--keep", "nightly__keep", "N", "How many good runs to keep.  [default: 7]", type=int)
+@flag("--force", "force", None, "Publish even if a check fails.")
+@flags.ranking
+@flags.reading_ratings
+@flags.everywhere
+def nightly(
+    ratings: str, out: str, pairs: str | None, users: str | None, items: str | None, force: bool, **given: Any
+) -> None:
+    """Measure, refit, score and recommend; publish all of it or none.
+
+    Exits with 3, and leaves the live run alone, if a check refuses the run.
+
+    \b
+    Example:
+      recsys-spark nightly ratings/ --out /srv/recsys --pairs pairs.parquet --config conf/nightly.toml
+    """
+    if given["recommend__top"] == 0:
+        given |= {"recommend__top": None, "nightly__lists": False}
+    # Each night's skipped rows replace the last's.
+    with Invocation(given | {"overwrite": True}) as run:
+        from recsys_spark.workflows.nightly import nightly
+
+        job = run.start(ratings, pairs, users, items)
+        result = nightly(job, ratings, out, pairs=pairs, users=users, items=items, force=force)
+        run.finish(result, tables.night)
+        if result["status"] == "refused":
+            raise Refused(tables.refusal(result))
+
+
+@cli.command(cls=Command)
+@click.argument("root")
+@flags.everywhere
+def history(root: str, **given: Any) -> None:
+    """List the runs in a nightly root.
+
+    \b
+    Example:
+      recsys-spark history /srv/recsys
+    """
+    with Invocation(given) as run:
+        opened = run.root(root)
+        run.finish({"live": opened.live(), "runs": opened.history()}, tables.history)
+
+
+@cli.command(cls=Command)
+@click.argument("root")
+@flags.everywhere
+def rollback(root: str, **given: Any) -> None:
+    """Make the previous good run the live one.
+
+    \b
+    Example:
+      recsys-spark rollback /srv/recsys
+    """
+    with Invocation(given) as run:
+        before, live = run.root(root).roll_back()
+        run.finish({"live": live, "rolled_back": before}, tables.rollback)

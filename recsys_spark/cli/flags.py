@@ -1,0 +1,93 @@
+"""The flags that several commands share. One named `section__key` sets that setting."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+class Flag(click.Option):
+    def __init__(self, *names: Any, heading: str = "Options", **more: Any) -> None:
+        super().__init__(*names, **more)
+        self.heading = heading
+
+
+class Command(click.Command):
+    """Lists its flags under headings, its own first."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                sections.setdefault(getattr(parameter, "heading", "Options"), []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
+def flag(name: str, target: str, metavar: str | None, text: str, **more: Any) -> Decorator:
+    """With no `metavar` it is a switch."""
+    return click.option(name, target, cls=Flag, metavar=metavar, is_flag=metavar is None, help=text, **more)
+
+
+def choice(name: str, target: str, choices: list[str], text: str, **more: Any) -> Decorator:
+    return flag(name, target, "|".join(choices), text, type=click.Choice(choices, case_sensitive=False), **more)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+_IN, _ON = {"heading": "Input (usually worked out)"}, {"heading": "Engine, settings and output"}
+
+overwrite = flag("--overwrite", "overwrite", None, "Replace an existing output.")
+
+reading = _together(
+    *[
+        flag(f"--{role}-column", f"input__{role}_column", "NAME", f"The {role} column, by name or position.", **_IN)
+        for role in ("user", "item", "rating", "time")
+    ],
+    flag("--sep", "input__sep", "TEXT", "The field separator, such as ';' or tab.", **_IN),
+    flag("--encoding", "input__encoding", "NAME", "The text encoding, if not UTF-8.", **_IN),
+    flag("--missing", "input__missing", "TOKEN", "A further value that means no rating.", multiple=True, **_IN),
+    choice("--layout", "input__layout", ["long", "wide"], "One rating a row, or a user-item matrix.", **_IN),
+    choice("--rows", "input__rows", ["users", "items"], "What a matrix has as rows.", **_IN),
+    flag(
+        "--scale", "input__scale", "LO HI", "Reject ratings outside this, and clamp to it.", type=float, nargs=2, **_IN
+    ),
+    choice("--date-order", "input__date_order", ["dmy", "mdy"], "How to read dates such as 01/02/2024.", **_IN),
+    flag("--sheet", "input__sheet", "NAME", "The sheet of a workbook.", **_IN),
+    flag("--max-bad-rows", "input__max_bad_rows", "N", "Skip up to N unusable rows.", type=int, **_IN),
+    flag("--query", "input__query", "SQL", "What to read from a JDBC URL.", **_IN),
+    flag("--table", "input__table", "NAME", "The table to read from a JDBC URL.", **_IN),
+    flag("--partition-column", "input__partition_column", "NAME", "Read a database in parallel by this.", **_IN),
+    flag("--db-user", "input__db_user", "NAME", "The account. Its password is $RECSYS_DB_PASSWORD.", **_IN),
+)
+reading_ratings = _together(reading, flag("--bad-rows", "bad_rows", "PATH", "Write the skipped rows here.", **_IN))
+
+ranking = _together(
+    flag("--users", "users", "FILE", "Only these users get a list."),
+    flag("--items", "items", "FILE", "The catalogue: only its items are listed, with their titles."),
+    flag("--released-since", "recommend__released_since", "YEAR", "Only items from this year on.", type=int),
+    flag("--min-ratings", "recommend__min_ratings", "N", "Only items with N training ratings.", type=int),
+    choice("--rank-by", "recommend__rank_by", ["relevance", "rating"], "What to sort by.  [default: relevance]"),
+)
+
+everywhere = _together(
+    choice("--engine", "engine__name", ["spark", "sail"], "Sail needs no Java.  [default: spark]", **_ON),
+    flag("--master", "engine__master", "URL", "A Spark master.  [default: local]", **_ON),
+    flag("--remote", "engine__remote", "URL", "A Spark Connect server, as sc://host:port.", **_ON),
+    flag("--jars", "engine__jars", "JAR", "A jar for Spark, such as a JDBC driver.", multiple=True, **_ON),
+    flag("--conf", "conf", "KEY=VALUE", "A Spark property.", multiple=True, **_ON),
+    flag("--config", "configs", "FILE.toml", "Read settings; a later file wins.", multiple=True, **_ON),
+    flag("--set", "assignments", "SECTION.KEY=VALUE", "Set one setting.", multiple=True, **_ON),
+    flag("--json", "as_json", None, "Print one JSON object.", **_ON),
+    flag("--debug", "debug", None, "Show the traceback of a failure.", **_ON),
+)

@@ -1,0 +1,114 @@
+"""Around every command: its settings, its engine, its output, and what becomes of a failure."""
+
+import json
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from recsys_spark.cli.terminal import Progress, printable, say
+from recsys_spark.errors import InputError, RecsysError
+
+if TYPE_CHECKING:
+    from recsys_spark.io.runs import Root
+    from recsys_spark.workflows.job import Job
+    from recsys_spark.workflows.settings import Settings
+
+INTERRUPTED = 130
+
+
+class Invocation:
+    def __init__(self, given: dict[str, Any]) -> None:
+        self._given, self._cleanup = given, ExitStack()
+        self._progress = Progress()
+        self._engine: dict[str, str] = {}
+        self.model = ""
+
+    def __enter__(self) -> "Invocation":
+        if threading.current_thread() is threading.main_thread():
+            # A scheduler's SIGTERM gets the same tidy exit as Ctrl-C.
+            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            self._cleanup.callback(signal.signal, signal.SIGTERM, previous)
+        self._cleanup.enter_context(self._progress)
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        status = self._report(error) if isinstance(error, Exception | KeyboardInterrupt) else 0
+        self._cleanup.close()
+        if status:
+            sys.exit(status)
+
+    def _report(self, error: BaseException) -> int:
+        from recsys_spark.engine.failures import explain
+        from recsys_spark.io.sql import without_secrets
+
+        self._progress.clear()
+        if self._given["debug"]:
+            say(without_secrets("".join(traceback.format_exception(error))))
+        if isinstance(error, KeyboardInterrupt) or isinstance(error.__context__, KeyboardInterrupt):
+            say("interrupted")
+            return INTERRUPTED
+        message = without_secrets(str(error) if isinstance(error, RecsysError) else explain(error))
+        say("error: " + "\n".join(map(printable, message.split("\n"))))
+        return error.exit_status if isinstance(error, RecsysError) else 1
+
+    def _settings(self) -> "Settings":
+        from recsys_spark.workflows import settings
+
+        given = self._given
+        flags = {
+            name.replace("__", "."): value for name, value in given.items() if "__" in name and value not in (None, ())
+        }
+        if any("=" not in each for each in given["conf"]):
+            raise InputError("--conf takes KEY=VALUE.")
+        flags["engine.conf"] = dict(each.split("=", 1) for each in given["conf"])
+        return settings.load(given["configs"], given["assignments"], flags)
+
+    def start(self, *sources: str | None, model: str | None = None, large: bool = False) -> "Job":
+        """Checks the settings, and only then starts an engine. A nightly root's live run is fixed here, as `model`."""
+        from recsys_spark.engine.failures import silence_error_logs
+        from recsys_spark.engine.session import is_small, open_session
+        from recsys_spark.engine.workspace import Engine, Workspace
+        from recsys_spark.io import sql
+        from recsys_spark.models.saved import model_folder
+        from recsys_spark.workflows.job import Job
+
+        settings, inputs = self._settings(), [source for source in sources if source is not None]
+        if "" in inputs or model == "":
+            raise InputError("a path is empty.")
+        for source in inputs:
+            sql.refuse_password(source)
+        drivers = tuple(jar for source in inputs for jar in sql.system_driver(source))
+        chosen = replace(settings.engine, jars=settings.engine.jars or drivers)
+        small = not large and is_small([*inputs, *filter(None, [model])])
+        silence_error_logs()
+        spark = self._cleanup.enter_context(open_session(chosen, small_input=small))
+        work = self._cleanup.enter_context(Workspace(Engine(spark, chosen)))
+        self._engine = {"engine": work.engine.name}
+        if model:
+            self.model = model_folder(work.engine, model)
+            inputs.append(self.model)
+        return Job(work, settings, inputs, self._given.get("overwrite", False), self._given.get("bad_rows"))
+
+    def root(self, path: str) -> "Root":
+        """A nightly root. One on the local disk needs no engine."""
+        from recsys_spark.engine.files import LocalFiles
+        from recsys_spark.engine.jvm import submitted
+        from recsys_spark.io.runs import Root
+
+        self._settings()
+        is_local = os.path.isdir(path) and not submitted()
+        root = Root.at(LocalFiles() if is_local else self.start().work.engine.files(path), path)
+        if not root.exists():
+            raise InputError(f"{path} is not a nightly root: it has no runs.")
+        return root
+
+    def finish(self, result: dict[str, Any], as_text: Callable[[dict[str, Any]], str]) -> None:
+        self._progress.clear()
+        result = self._engine | result
+        print(json.dumps(result, indent=2) if self._given["as_json"] else as_text(result), flush=True)

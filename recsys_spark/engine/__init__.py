@@ -1,0 +1,1 @@
+"""The session, materialising and the file system: the only code that knows which engine runs."""

@@ -1,0 +1,38 @@
+"""Turns an engine's pages of stack trace into the one line that names the cause."""
+
+import re
+from contextlib import suppress
+
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+
+ENGINE_ERRORS = (PySparkException, Py4JError)
+_NOT_THE_INPUT = re.compile(r"OutOfMemory|MemoryError|No space left|File too large|Disk quota|ExecutorLost|cancelled")
+
+
+def silence_error_logs() -> None:
+    """PySpark 4 prints each failed query's stack as JSON, besides raising it."""
+    with suppress(ImportError):
+        from pyspark.logger import PySparkLogger
+
+        for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+            PySparkLogger.getLogger(name).disabled = True
+
+
+def root_cause(error: BaseException) -> str:
+    text = str(error).strip() or type(error).__name__
+    causes = re.findall(r"^\s*(?:Caused by: |: )?(?:[\w.$]+(?:Exception|Error)): (.+)$", text, re.M)
+    return str(causes[-1] if causes else text.splitlines()[0]).strip()[:500]
+
+
+def is_lack_of_resources(error: BaseException) -> bool:
+    return bool(_NOT_THE_INPUT.search(str(error)))
+
+
+def explain(error: BaseException) -> str:
+    """An unexpected failure in a line or two."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if "OutOfMemoryError" in str(error):
+        return "Spark ran out of memory. Give it more, with --set engine.memory=8g or spark-submit's own flags."
+    return f"{root_cause(error)}\nRun again with --debug for the traceback."

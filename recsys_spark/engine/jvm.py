@@ -1,0 +1,140 @@
+"""Apache Spark in a JVM: our defaults, each of which yields to whatever the user has set."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pyspark import SparkConf, SparkContext
+from pyspark.sql import SparkSession
+
+from recsys_spark.engine.settings import EngineSettings
+from recsys_spark.errors import RecsysError
+
+ANYWHERE = {
+    "spark.app.name": "recsys-spark",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+    "spark.sql.inMemoryColumnarStorage.compressed": "false",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "65536",
+    "spark.sql.codegen.maxFields": "300",
+}
+ON_ONE_MACHINE = {
+    "spark.ui.enabled": "false",
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.shuffle.compress": "false",
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.maxPlanStringLength": "1024",
+}
+# A small run is all planning and compiling, so it does as little of either as it can.
+FOR_SMALL_INPUT = {
+    "spark.sql.shuffle.partitions": "1",
+    "spark.sql.adaptive.enabled": "false",
+}
+
+
+def submitted() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def has_java() -> bool:
+    home = os.environ.get("JAVA_HOME")
+    return shutil.which("java", path=os.path.join(home, "bin") if home else None) is not None
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def gateway() -> Any:
+    SparkContext._ensure_initialized()
+    return SparkContext._jvm
+
+
+def print_to_standard_error(text: str) -> None:
+    """spark-submit merges Python's standard error into its standard output, but keeps the JVM's apart."""
+    gateway().java.lang.System.err.println(text)
+
+
+def _heap() -> str:
+    """Half the machine or container; Python workers and the file cache need the rest."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8 << 30
+    limit = Path("/sys/fs/cgroup/memory.max")
+    if limit.exists() and limit.read_text().strip().isdigit():
+        memory = min(memory, int(limit.read_text()))
+    return f"{max(1024, min(memory >> 21, 31 << 10))}m"
+
+
+def _configured_keys() -> set[str]:
+    folder = os.environ.get("SPARK_CONF_DIR") or os.path.join(os.environ.get("SPARK_HOME", os.devnull), "conf")
+    defaults = Path(folder, "spark-defaults.conf")
+    return set(re.findall(r"^\s*(spark\.[^\s=:]+)", defaults.read_text(), re.M)) if defaults.is_file() else set()
+
+
+@contextmanager
+def _output_to(log_file: Path) -> Iterator[None]:
+    """The JVM keeps the descriptors that it starts with, so its noise goes to the file for good."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    with log_file.open("wb") as target:
+        for descriptor in saved:
+            os.dup2(target.fileno(), descriptor)
+    try:
+        yield
+    finally:
+        for descriptor, original in saved.items():
+            os.dup2(original, descriptor)
+            os.close(original)
+
+
+def _launch(settings: EngineSettings, folder: Path, small_input: bool) -> None:
+    configured = _configured_keys()
+    options = f'-XX:+UseParallelGC -XX:-UsePerfData "-Djava.io.tmpdir={folder}"'
+    defaults = {
+        "spark.master": "local[*]",
+        "spark.driver.memory": _heap(),
+        "spark.driver.extraJavaOptions": options + (" -XX:TieredStopAtLevel=1" if small_input else ""),
+    }
+    given = {"spark.master": settings.master, "spark.driver.memory": settings.memory}
+    given["spark.jars"] = ",".join(settings.jars)
+    launch = {key: value for key, value in defaults.items() if key not in configured}
+    launch |= {key: value for key, value in given.items() if value} | settings.conf
+    if launch.get("spark.master", "").startswith("local"):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    log_file = folder / "spark.log"
+    try:
+        with _output_to(log_file):
+            SparkContext._ensure_initialized(conf=SparkConf(loadDefaults=False).setAll(list(launch.items())))
+    except Exception as error:
+        said = [line for line in log_file.read_text(errors="replace").splitlines() if not line.startswith("\t")]
+        raise RecsysError("Spark did not start. It needs Java 17 or later.\n" + "\n".join(said[-4:])) from error
+
+
+def _logging_is_configured() -> bool:
+    java = gateway().java.lang
+    loader = java.Thread.currentThread().getContextClassLoader()
+    named = any(java.System.getProperty(key) for key in ("log4j.configurationFile", "log4j2.configurationFile"))
+    return named or loader.getResource("log4j2.properties") is not None
+
+
+def start(settings: EngineSettings, folder: Path, *, small_input: bool) -> SparkSession:
+    if not submitted():
+        _launch(settings, folder, small_input)
+    defaults = dict(ANYWHERE)
+    if not _logging_is_configured():
+        defaults["spark.log.level"] = "ERROR"
+    conf = SparkConf()
+    if re.fullmatch(r"local(\[.*\])?", conf.get("spark.master", "local[*]")):
+        defaults |= ON_ONE_MACHINE | {"spark.sql.shuffle.partitions": str(8 * cores())}
+    if small_input:
+        defaults |= FOR_SMALL_INPUT
+    for key, value in (defaults | settings.conf).items():
+        conf.setIfMissing(key, value)
+    return SparkSession.builder.config(conf=conf).getOrCreate()

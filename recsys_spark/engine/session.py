@@ -1,0 +1,135 @@
+"""Starts an engine, or joins the one that spark-submit or the caller has set up."""
+
+import atexit
+import importlib.util
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+from recsys_spark.engine import jvm, scratch
+from recsys_spark.engine.settings import EngineSettings
+from recsys_spark.errors import InputError
+from recsys_spark.progress import log
+
+INSTALL_SAIL = 'install the Sail engine, which needs no Java: pip install ".[sail]" in the project\'s folder'
+SMALL_BYTES = 20 << 20
+SAIL_ENVIRONMENT = {
+    "RUST_LOG": "off",
+    "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(30 * 24 * 3600),
+    "SAIL_EXECUTION__BATCH_SIZE": "32768",
+}
+
+
+def is_small(paths: Iterable[str]) -> bool:
+    """Whether the inputs are all on this disk, and so small that starting up will be most of the run."""
+    size = 0
+    for path in map(Path, paths):
+        if not os.path.exists(path):
+            return False
+        for file in path.rglob("*") if path.is_dir() else [path]:
+            size += (
+                file.stat().st_size * (1 if file.suffix in (".csv", ".dat", ".jsonl") else 4) if file.is_file() else 0
+            )
+            if size > SMALL_BYTES:
+                return False
+    return True
+
+
+@contextmanager
+def open_session(settings: EngineSettings, *, small_input: bool = False) -> Iterator[SparkSession]:
+    """A session for these settings. It is stopped afterwards only if it was started here."""
+    existing = SparkSession.getActiveSession()
+    if existing is not None:
+        yield existing
+        return
+    with ExitStack() as cleanup:
+        spark = _starter(settings)(settings, small_input, cleanup)
+        try:
+            yield spark
+        finally:
+            # A dead engine cannot be stopped, and its first error is the one to report.
+            with suppress(Exception):
+                spark.stop()
+
+
+def default_session(settings: EngineSettings | None = None) -> SparkSession:
+    """The active session, or else a new one that lasts until the program ends."""
+    until_exit = ExitStack()
+    spark = until_exit.enter_context(open_session(settings or EngineSettings()))
+    atexit.register(until_exit.close)
+    return spark
+
+
+def _starter(settings: EngineSettings) -> Callable[[EngineSettings, bool, ExitStack], SparkSession]:
+    has_sail = importlib.util.find_spec("pysail") is not None
+    if settings.name == "sail":
+        if not has_sail:
+            raise InputError(f"Sail is not installed. To use --engine sail, {INSTALL_SAIL}.")
+        return _start_sail
+    if os.environ.get("SPARK_REMOTE") or (settings.remote and not jvm.submitted()):
+        return _connect
+    if jvm.submitted() or jvm.has_java():
+        return _start_spark
+    if settings.name == "spark" or settings.master:
+        raise InputError("Spark needs Java, and none was found. Install Java 17 or later, or set JAVA_HOME.")
+    if not has_sail:
+        raise InputError(f"no engine can run. Install Java 17 or later for Spark, or {INSTALL_SAIL}.")
+    log.warning("No Java found: running on the embedded Sail engine")
+    return _start_sail
+
+
+def _start_sail(settings: EngineSettings, _small_input: bool, cleanup: ExitStack) -> SparkSession:
+    for name, value in SAIL_ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    from pysail.spark import SparkConnectServer
+    from threadpoolctl import threadpool_limits
+
+    # Sail's tasks are threads of this process, and already fill the cores.
+    cleanup.enter_context(threadpool_limits(1, "blas"))
+    server = SparkConnectServer("127.0.0.1", 0)
+    server.start(background=True)
+    cleanup.callback(server.stop)
+    assert server.listening_address is not None
+    return _remote_session(f"sc://127.0.0.1:{server.listening_address[1]}", settings.conf)
+
+
+def _connect(settings: EngineSettings, _small_input: bool, _cleanup: ExitStack) -> SparkSession:
+    if importlib.util.find_spec("grpc") is None:
+        raise InputError('--remote needs the Spark Connect client: pip install "pyspark[connect]".')
+    import grpc
+    from pyspark.sql.connect import client
+
+    url = os.environ.get("SPARK_REMOTE") or settings.remote or ""
+    log.info("Connecting to Spark")
+    if url.startswith("sc://"):
+        # The client itself would retry in silence for ten minutes.
+        builder = getattr(client, "DefaultChannelBuilder", client.ChannelBuilder)(url)
+        with builder.toChannel() as channel:
+            try:
+                grpc.channel_ready_future(channel).result(timeout=20)
+            except grpc.FutureTimeoutError:
+                raise InputError(f"no Spark Connect server answers at {builder.endpoint}.") from None
+    return _remote_session(url, settings.conf)
+
+
+def _remote_session(url: str, conf: dict[str, str]) -> SparkSession:
+    spark = SparkSession.builder.remote(url).getOrCreate()
+    for key, value in conf.items():
+        spark.conf.set(key, value)
+    return spark
+
+
+def _start_spark(settings: EngineSettings, small_input: bool, cleanup: ExitStack) -> SparkSession:
+    log.info("Starting Spark")
+    parent = settings.scratch if settings.scratch and "://" not in settings.scratch else tempfile.gettempdir()
+    folder = scratch.new_folder(parent)
+    cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+    if not jvm.submitted() and (settings.master or "local").startswith("local"):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    return jvm.start(settings, Path(folder), small_input=small_input)

@@ -1,0 +1,1 @@
+"""Sources to checked ratings, and frames to outputs."""

@@ -1,0 +1,117 @@
+"""Judges every row of a source: usable, missing or rejected, and why."""
+
+from dataclasses import dataclass
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType, StringType
+
+from recsys_spark.engine.storage import FILE, union
+from recsys_spark.errors import InputError
+from recsys_spark.io import columns, ids, layout, times
+from recsys_spark.io.layout import FAULT, LINE, Cells
+from recsys_spark.io.options import InputOptions
+from recsys_spark.io.table import NEEDS_DRIVER, Source, Table
+from recsys_spark.io.values import RatingCell
+from recsys_spark.schema import IDS, RATING, TIME
+
+PROBLEM = "problem"
+SHOWN_ROWS, SHOWN_CHARACTERS = 5, 100
+
+
+@dataclass(frozen=True)
+class Judged:
+    """USER, ITEM, any TIME, and RATING, which is NULL unless usable. A rejected row has a PROBLEM and its LINE."""
+
+    frame: DataFrame
+    id_types: dict[str, DataType]
+    description: dict[str, object]
+    no_time: str | None
+
+
+def id_problem(types: dict[str, DataType]) -> Column:
+    problem = F.lit(None).cast("string")
+    for role in reversed([role for role in IDS if role in types]):
+        word, id_column = columns.WORDS[role], F.col(role)
+        reason = "is missing" + (" or is not a whole number" if types[role].typeName() in ids.LARGEST_EXACT else "")
+        problem = F.when(ids.is_absent(id_column, types[role]), f"the {word} id {reason}").otherwise(problem)
+    return problem
+
+
+def _judge(table: Table, cells: Cells, options: InputOptions) -> DataFrame:
+    rating, number = RatingCell(F.col(RATING), cells.types[RATING], options, table.decimal_comma), F.col("number")
+    frame = cells.frame.withColumn("number", rating.number()).withColumn("missing", rating.is_missing(number))
+    rating_problem = F.when(~F.col("missing"), rating.problem(number))
+    frame = frame.withColumn(PROBLEM, F.coalesce(F.col(FAULT), id_problem(cells.types), rating_problem))
+    rejected = F.col(PROBLEM).isNotNull()
+    time = times.comparable(F.col(TIME), cells.types[TIME]) if TIME in cells.types else None
+    return frame.select(
+        *IDS,
+        F.when(~rejected & ~F.col("missing"), number).alias(RATING),
+        *([] if time is None else [time.alias(TIME)]),
+        PROBLEM,
+        F.when(rejected, F.col(LINE)).alias(LINE),
+        *([FILE] if FILE in frame.columns else []),
+    )
+
+
+def alike(frames: list[DataFrame]) -> DataFrame:
+    """One frame from several. Where they disagree on a column's type it becomes text; where one lacks it, NULL."""
+    if len(frames) == 1:
+        return frames[0]
+    types: dict[str, DataType] = {}
+    for field in (field for frame in frames for field in frame.schema):
+        types[field.name] = field.dataType if types.get(field.name, field.dataType) == field.dataType else StringType()
+
+    def conformed(frame: DataFrame) -> DataFrame:
+        present = set(frame.columns)
+        return frame.select(*[(frame[n] if n in present else F.lit(None)).cast(k).alias(n) for n, k in types.items()])
+
+    return union([conformed(frame) for frame in frames])
+
+
+def judge(source: Source, options: InputOptions, *, strict: bool) -> Judged:
+    all_cells = [
+        layout.matrix_cells(table, options)
+        if layout.is_matrix(table, options)
+        else layout.row_cells(table, options, strict=strict)
+        for table in source.tables
+    ]
+    if len({table.has_header for table in source.tables}) > 1 and len({cells.positions for cells in all_cells}) > 1:
+        bare = next(table.label for table in source.tables if not table.has_header)
+        raise InputError(f"{bare} has no header, and the files beside it do not go user, item, rating. Give it one.")
+    frame = alike([_judge(table, cells, options) for table, cells in zip(source.tables, all_cells, strict=True)])
+    first = all_cells[0]
+    same = {role: all(cells.types[role] == first.types[role] for cells in all_cells) for role in IDS}
+    plain = {role: first.types[role].typeName() in ("byte", "short", "integer") and same[role] for role in IDS}
+    return Judged(
+        frame,
+        {role: first.types[role] if plain[role] else frame.schema[role].dataType for role in IDS},
+        {
+            "format": ", ".join(dict.fromkeys(table.format for table in source.tables)),
+            "layout": first.layout,
+            "columns": {columns.WORDS[role]: name for role, name in first.columns.items()},
+        },
+        next((cells.no_time for cells in all_cells if cells.no_time), None),
+    )
+
+
+def rejected_rows(frame: DataFrame, source: Source) -> DataFrame:
+    file = F.col(FILE) if FILE in frame.columns else F.lit(None).cast("string")
+    return frame.where(F.col(PROBLEM).isNotNull()).select(
+        F.coalesce(file, F.lit(source.label)).alias("file"), F.col(LINE).alias("row"), F.col(PROBLEM).alias("reason")
+    )
+
+
+def needs_driver() -> Column:
+    return F.count(F.when(F.col(PROBLEM) == NEEDS_DRIVER, True))
+
+
+def refusal(rejected: DataFrame, source: Source, count: int, rows: int) -> InputError:
+    lines = [f"{count:,} of {rows:,} rows in {source.label} cannot be used."]
+    for row in rejected.take(SHOWN_ROWS):
+        where = f"{row.file.rpartition('/')[2]}: " if len(source.files) > 1 else ""
+        shown = row.row if len(row.row) <= SHOWN_CHARACTERS else row.row[:SHOWN_CHARACTERS] + "..."
+        lines.append(f"  {where}{shown}    {row.reason[: 2 * SHOWN_CHARACTERS]}".replace("\n", "\\n"))
+    lines.append(f"Fix the file, or skip such rows with --max-bad-rows {count}.")
+    return InputError("\n".join(lines))

@@ -1,0 +1,79 @@
+"""Delimited text as a table. The engine splits the lines, wherever they came from."""
+
+from dataclasses import replace
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import StringType
+
+from recsys_spark.engine.frames import is_not_utf8, split_lines
+from recsys_spark.engine.workspace import Engine
+from recsys_spark.io.dialect import NO_SEPARATOR, SEPARATORS, Dialect
+from recsys_spark.io.syntax import QUOTED
+from recsys_spark.io.table import NEEDS_DRIVER, Table
+from recsys_spark.io.text import BOM, MAX_LINE
+
+
+def unquoted(field: Column) -> Column:
+    """A field's value: padding goes, but spaces inside quotes stay."""
+    trimmed = F.btrim(field, F.lit(" \t"))
+    inside = F.replace(F.substr(trimmed, F.lit(2), F.length(trimmed) - 2), F.lit('""'), F.lit('"'))
+    quoted = F.when(trimmed.rlike(f"^{QUOTED}$"), inside).otherwise(trimmed)
+    return F.when(trimmed.startswith('"'), quoted).otherwise(trimmed)
+
+
+def untrusted_line(engine: Engine) -> Column:
+    line = F.col("value")
+    return is_not_utf8(engine, line) | (F.octet_length(line) > MAX_LINE) | line.startswith(BOM)
+
+
+def as_table(
+    engine: Engine, lines: DataFrame, dialect: Dialect, *, label: str, by_driver: bool, whole: bool = False
+) -> Table:
+    line, syntax, width = F.col("value"), dialect.syntax, len(dialect.names)
+    separator = syntax.separator
+    # Only a line that starts with a separator, a space or a quote can be blank, which spares the rest the pattern.
+    starts_blank = F.ascii(line).isin(0, *map(ord, {separator[0], " ", "\t", '"'}))
+    is_data = F.when(starts_blank, ~line.rlike(syntax.blank_pattern)).otherwise(True)
+    if dialect.not_data:
+        is_data &= ~line.isin(*dialect.not_data, *(BOM + text for text in dialect.not_data))
+
+    has_quote = line.contains('"')
+    ended = F.concat(F.trim(line) if separator == " " else line, F.lit(separator))
+    fields = split_lines(
+        engine,
+        lines.where(is_data),
+        separator,
+        special=F.lit(True) if separator == " " else has_quote,
+        fields=F.regexp_extract_all(ended, F.lit(syntax.field_pattern), 1),
+        whole=whole,
+    )
+
+    too_many = fields.count > width
+    if dialect.ends_blank:
+        too_many |= F.coalesce(unquoted(fields.at(width - 1)), F.lit("")) != ""
+    shape = F.concat(F.lit("it has "), fields.count.cast("string"), F.lit(f" fields, not {dialect.fewest_fields}"))
+    fault = F.when(too_many | (fields.count < dialect.fewest_fields), shape)
+    if not by_driver:
+        may_continue = F.when(has_quote, line.rlike(syntax.open_pattern)).otherwise(False)
+        fault = F.when(untrusted_line(engine) | may_continue, NEEDS_DRIVER).otherwise(fault)
+
+    def melt() -> tuple[Table, Column]:
+        table = as_table(engine, lines, dialect, label=label, by_driver=by_driver, whole=True)
+        return replace(table, melt=None), F.col("fields")
+
+    kind = "list" if separator == NO_SEPARATOR else f"{SEPARATORS.get(separator, separator)}-separated text"
+    return Table(
+        label,
+        kind if dialect.has_header else f"{kind}, no header",
+        dialect.names,
+        [StringType()] * width,
+        fields.frame,
+        cell=lambda index: unquoted(fields.at(index)),
+        text=line,
+        fault=fault,
+        sample=lambda: dialect.sample,
+        has_header=dialect.has_header,
+        decimal_comma=dialect.decimal_comma,
+        melt=melt,
+    )

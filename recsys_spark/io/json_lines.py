@@ -1,0 +1,44 @@
+"""JSON Lines as a table: one object a line, its top-level keys as columns."""
+
+import json
+from contextlib import suppress
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import StringType, StructField, StructType
+
+from recsys_spark.engine.workspace import Engine
+from recsys_spark.errors import InputError
+from recsys_spark.io.delimited import untrusted_line
+from recsys_spark.io.table import NEEDS_DRIVER, Table
+from recsys_spark.io.text import BOM
+
+
+def keys(lines: list[str], source: str) -> tuple[str, ...] | None:
+    """The keys in the first lines, or None if they are not JSON."""
+    stripped = [text for line in lines if (text := line.removeprefix(BOM).strip())]
+    start = "".join("".join(stripped[:3]).split())[:3]
+    if not start.startswith(('{"', '[{"', "{'")):
+        return None
+    found: dict[str, None] = {}
+    for line in stripped if start[0] == "{" else []:
+        with suppress(ValueError, RecursionError):
+            value = json.loads(line)
+            found |= dict.fromkeys(value if isinstance(value, dict) else ())
+    if not found:
+        raise InputError(f"{source} is not JSON Lines: each line must be one whole JSON object.")
+    return tuple(found)
+
+
+def as_table(engine: Engine, lines: DataFrame, names: tuple[str, ...], *, label: str, by_driver: bool) -> Table:
+    line, parsed = F.col("value"), F.col("parsed")
+    # Python writes a missing number as NaN, which is not JSON.
+    valid = F.when(line.contains("NaN"), F.regexp_replace(line, r'(": ?)NaN([,}])', "$1null$2")).otherwise(line)
+    schema = StructType([StructField(name, StringType()) for name in names])
+    frame = lines.where(F.btrim(line, F.lit(" \t")) != "").withColumn("parsed", F.from_json(valid, schema))
+    is_object = F.btrim(line, F.lit(" \t")).endswith("}") & F.coalesce(*[parsed[name] for name in names]).isNotNull()
+    fault = F.when(~is_object, "it is not a JSON object with these keys")
+    if not by_driver:
+        fault = F.when(untrusted_line(engine), NEEDS_DRIVER).otherwise(fault)
+    types = [StringType()] * len(names)
+    return Table(label, "JSON Lines", names, types, frame, lambda at: parsed[names[at]], line, fault, sample=list)

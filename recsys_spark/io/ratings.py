@@ -1,0 +1,194 @@
+"""The one path from any source to checked ratings."""
+
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pandas as pd
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType
+
+from recsys_spark.engine.files import Entry
+from recsys_spark.engine.frames import row_in_task
+from recsys_spark.engine.workspace import Workspace
+from recsys_spark.errors import InputError
+from recsys_spark.io import checks, ids, repeats
+from recsys_spark.io.checks import PROBLEM
+from recsys_spark.io.options import InputOptions
+from recsys_spark.io.sources import Frame, Input, NeedsDriver, open_source, read_with_care, workspace_for
+from recsys_spark.io.table import Reading, Source
+from recsys_spark.io.times import Clock
+from recsys_spark.progress import log
+from recsys_spark.schema import IDS, RATING, TIME
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """Checked ratings: ids of an inner type, a finite rating, any time as it was written, and no pair twice."""
+
+    work: Workspace
+    frame: DataFrame
+    id_types: dict[str, DataType]  # as they came in, and as they go out
+    options: InputOptions
+    description: dict[str, object]
+    files: Sequence[Entry]
+    no_time: str | None
+    rejected_rows: DataFrame
+    rows: int
+    count: int
+    missing: int
+    rejected: int
+    mean: float
+    low: float
+    high: float
+    whole: "Ratings | None" = None  # for one side of a split, whose figures are still those of the whole
+
+    @cached_property
+    def clock(self) -> Clock:
+        return self.whole.clock if self.whole else Clock.of(self.frame, self.options.date_order)
+
+    def summary(self, users: int, items: int) -> dict[str, object]:
+        return {
+            "rows": self.rows,
+            "ratings": self.count,
+            "missing": self.missing,
+            "duplicates": self.rows - self.count - self.missing - self.rejected,
+            "rejected": self.rejected,
+            "users": users,
+            "items": items,
+            "mean": self.mean,
+            "min": self.low,
+            "max": self.high,
+            "scale": list(self.options.scale or (self.low, self.high)),
+            **self.description,
+        }
+
+    def timed(self, why: str) -> DataFrame:
+        """The ratings with their time as MICROS, for a run that depends on it."""
+        if TIME not in self.frame.columns:
+            raise InputError(self.no_time or f"{why}, but there is no time column. Name one with --time-column.")
+        if len(self.clock.day_first) > 1:
+            raise self.clock.ambiguity(why)
+        return self.clock.parsed(self.frame)
+
+    def with_outer_ids(self, frame: DataFrame) -> DataFrame:
+        return frame.withColumns({name: F.col(name).cast(self.id_types[name]) for name in IDS if name in frame.columns})
+
+
+def _statistics() -> list[Column]:
+    rating = F.col(RATING)
+    return [
+        F.count(rating).alias("usable"),
+        F.avg(rating).alias("mean"),
+        F.min(rating).alias("low"),
+        F.max(rating).alias("high"),
+    ]
+
+
+def _split_ids(frame: DataFrame, names: list[str]) -> DataFrame:
+    """Stores each text id as a number or else as text, so that one pass serves whichever they all turn out to be."""
+    numbers = frame.withColumns({f"{name}_number": ids.as_integer(F.col(name)) for name in names})
+    return numbers.withColumns({name: F.when(F.col(f"{name}_number").isNull(), F.col(name)) for name in names})
+
+
+def _check(
+    work: Workspace, source: Source, options: InputOptions, reading: Reading, *, strict: bool, unique: bool
+) -> Ratings:
+    judged = checks.judge(source, options, strict=strict)
+    frame, text_ids = judged.frame, []
+    if not source.quick_to_reread:
+        text_ids = [name for name in IDS if ids.is_text(frame, name)]
+        frame = work.keep(_split_ids(frame, text_ids) if text_ids else frame)
+    usable = F.col(RATING).isNotNull()
+    totals = frame.withColumn("in_task", row_in_task(work.engine)).agg(
+        F.count("*").alias("rows"),
+        F.count(PROBLEM).alias("rejected"),
+        checks.needs_driver().alias("for_driver"),
+        F.max("in_task").alias("task_rows"),
+        *_statistics(),
+        *[F.count(F.when(usable, F.col(name))).alias(name) for name in text_ids],
+    ).collect()[0]
+    if totals.for_driver:
+        raise NeedsDriver
+    rejected = checks.rejected_rows(frame, source)
+    if totals.rejected and len(source.files) > 1 and not reading.by_driver:
+        # Knowing each row's file has a cost, which clean input does not pay.
+        named = open_source(work, source.label, options, replace(reading, with_names=True))
+        rejected = checks.rejected_rows(checks.judge(named, options, strict=strict).frame, source)
+    if totals.rejected > options.max_bad_rows:
+        raise checks.refusal(rejected, source, totals.rejected, totals.rows)
+    if not totals.usable:
+        raise InputError(f"{source.label} has no ratings" + (f" in its {totals.rows:,} rows." if totals.rows else "."))
+
+    frame = frame.where(usable) if totals.usable < totals.rows else frame
+    for name in text_ids:
+        number = F.col(f"{name}_number")
+        frame = frame.withColumn(name, F.coalesce(F.col(name), number.cast("string")) if totals[name] else number)
+    frame = frame.select(*IDS, RATING, *([TIME] if TIME in frame.columns else []))
+
+    final = totals
+    if unique:
+        log.info("Looking for repeated pairs")
+        hashes = work.keep(repeats.repeated_hashes(frame, totals.usable, totals.task_rows))
+        if count := hashes.count():
+            resolved = repeats.once_each(
+                work, frame, hashes, count, date_order=options.date_order, no_time=judged.no_time
+            )
+            frame = work.keep(resolved)
+            final = frame.agg(*_statistics()).collect()[0]
+    return Ratings(
+        work,
+        frame,
+        judged.id_types,
+        options,
+        judged.description,
+        source.files,
+        judged.no_time,
+        rejected,
+        rows=totals.rows,
+        count=final.usable,
+        missing=totals.rows - totals.usable - totals.rejected,
+        rejected=totals.rejected,
+        mean=final.mean,
+        low=final.low,
+        high=final.high,
+    )
+
+
+def read_ratings(
+    work: Workspace, source: Input, options: InputOptions, *, strict: bool = True, unique: bool = True
+) -> Ratings:
+    """Reads and checks. Column flags bind only a `strict` source, and repeats are resolved only if `unique`."""
+    log.info("Reading %s", source if isinstance(source, str) and not source.startswith("jdbc:") else "the ratings")
+
+    def check(attempt: Workspace, opened: Source, reading: Reading) -> Ratings:
+        return _check(attempt, opened, options, reading, strict=strict, unique=unique)
+
+    return read_with_care(work, source, options, check, Reading())
+
+
+@contextmanager
+def ratings_in(frame: Frame, options: InputOptions, *, unique: bool = True) -> Iterator[Ratings]:
+    """A caller's frame as checked ratings, in a workspace that is freed afterwards."""
+    with workspace_for(frame).child() as work:
+        known = recall(frame)
+        if known is None or options != InputOptions():
+            yield read_ratings(work, frame, options, unique=unique)
+        else:
+            yield replace(known, work=work)
+
+
+def remember(frame: DataFrame, ratings: Ratings) -> DataFrame:
+    """Notes that a frame that we hand out holds these ratings, so that it is not checked again."""
+    _CHECKED[frame] = ratings
+    return frame
+
+
+def recall(frame: Frame) -> Ratings | None:
+    return None if isinstance(frame, pd.DataFrame) else _CHECKED.get(frame)
+
+
+_CHECKED: weakref.WeakKeyDictionary[DataFrame, Ratings] = weakref.WeakKeyDictionary()

@@ -1,0 +1,73 @@
+"""What every format is read into: rows of cells, before any of them has a meaning."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType, StringType
+
+from recsys_spark.engine.files import Entry
+from recsys_spark.engine.frames import named
+from recsys_spark.engine.storage import FILE
+
+SAMPLE_ROWS = 200
+# The fault of a line that the engine's reader cannot be trusted with. The file is then read again, by the driver.
+NEEDS_DRIVER = "needs the driver"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows that share one header."""
+
+    label: str
+    format: str
+    names: Sequence[str]
+    types: Sequence[DataType]
+    frame: DataFrame
+    cell: Callable[[int], Column]
+    text: Column  # the row as an error shows it
+    fault: Column  # why the row has the wrong shape, or NULL
+    sample: Callable[[], list[list[str]]]
+    has_header: bool = True
+    decimal_comma: bool = False
+    # Every cell as one array, for a matrix; None when that is simply the array of each `cell`.
+    melt: Callable[[], tuple["Table", Column]] | None = None
+
+    @staticmethod
+    def of_frame(frame: DataFrame, label: str, format: str) -> "Table":
+        fields = [each for each in frame.schema if each.name != FILE]
+        names = [each.name for each in fields]
+        shown = [named(each.name).cast("string") for each in fields if each.dataType.typeName() != "binary"]
+
+        def sample() -> list[list[str]]:
+            return [["" if cell is None else str(cell) for cell in row] for row in frame.take(SAMPLE_ROWS)]
+
+        return Table(
+            label,
+            format,
+            names,
+            [each.dataType for each in fields],
+            frame,
+            cell=lambda index: named(names[index]),
+            text=F.concat_ws(",", *[F.coalesce(column, F.lit("")) for column in shown[:12]]),
+            fault=F.lit(None).cast(StringType()),
+            sample=sample,
+        )
+
+
+@dataclass(frozen=True)
+class Source:
+    label: str
+    tables: Sequence[Table]
+    files: Sequence[Entry] = field(default_factory=list)
+    quick_to_reread: bool = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a source is being read this time."""
+
+    by_driver: bool = False  # the driver decodes text and finds where each record ends
+    with_names: bool = False  # rows carry their file, for an error message
+    single_column: bool = False  # a plain list of ids is acceptable

@@ -1,0 +1,103 @@
+"""Groups text files by how they are laid out, and reads each group: on executors if it safely can."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import StringType
+
+from recsys_spark.engine.storage import has_odd_name, read_lines
+from recsys_spark.engine.workspace import Workspace
+from recsys_spark.io import columns, delimited, json_lines, text
+from recsys_spark.io.dialect import Dialect, sniff
+from recsys_spark.io.excel import Workbook
+from recsys_spark.io.listing import Listing
+from recsys_spark.io.options import InputOptions
+from recsys_spark.io.parquet import folder_values
+from recsys_spark.io.table import Reading, Table
+from recsys_spark.io.text import BOM, TextFile
+
+SPREAD_GZIP_FROM = 8 << 20
+
+
+@dataclass(frozen=True)
+class _Kind:
+    layout: Dialect | tuple[str, ...]  # the keys, for JSON Lines
+    folders: tuple[tuple[str, str | None], ...]
+    gzipped: bool
+    by_driver: bool
+
+
+def text_tables(
+    work: Workspace, listing: Listing, files: Sequence[TextFile | Workbook], options: InputOptions, reading: Reading
+) -> list[Table]:
+    groups: dict[_Kind, list[TextFile | Workbook]] = defaultdict(list)
+    layout: Dialect | tuple[str, ...] | None = None
+    for file in files:
+        layout = _layout(file, layout, options, reading)
+        gzipped = isinstance(file, TextFile) and file.gzipped
+        by_driver = (
+            reading.by_driver
+            or isinstance(file, Workbook)
+            or not options.is_utf8
+            or (isinstance(layout, Dialect) and layout.needs_driver)
+            or (has_odd_name(file.path, gzipped=gzipped) and not work.engine.one_machine)
+        )
+        # A folder such as user_id=7 holds a column that its files lack.
+        lacking = set(columns.FLAGS) - columns.roles_named(getattr(layout, "names", layout), options)
+        folders = folder_values(file.path, listing.base).items()
+        needed = tuple(pair for pair in folders if columns.roles_named(pair[:1], options) & lacking)
+        groups[_Kind(layout, needed, gzipped, by_driver)].append(file)
+
+    sizes = {entry.path: entry.size for entry in listing.entries}
+    tables = []
+    for kind, members in groups.items():
+        lines = _lines(work, kind, members, reading)
+        if kind.gzipped and len(members) < work.engine.cores and sizes[members[0].path] > SPREAD_GZIP_FROM:
+            lines = lines.repartition(work.engine.cores)  # one task must unzip a file, but all can parse it
+        label = members[0].path
+        if isinstance(kind.layout, Dialect):
+            table = delimited.as_table(work.engine, lines, kind.layout, label=label, by_driver=kind.by_driver)
+        else:
+            table = json_lines.as_table(work.engine, lines, kind.layout, label=label, by_driver=kind.by_driver)
+        table = replace(table, format="Excel") if isinstance(members[0], Workbook) else table
+        tables.append(_with_constants(table, dict(kind.folders)))
+    return tables
+
+
+def _layout(
+    file: TextFile | Workbook, previous: object, options: InputOptions, reading: Reading
+) -> Dialect | tuple[str, ...]:
+    head = text.head(file.lines())
+    if isinstance(file, Workbook):
+        return sniff(head, replace(options, sep=","), source=file.path, single_column=reading.single_column)
+    if "\0" in "".join(head[:2]):
+        raise text.wrong_encoding(file.path, options.encoding)
+    if isinstance(previous, Dialect) and previous.also_fits(head, options):
+        return previous
+    keys = json_lines.keys(head, file.path)
+    return keys or sniff(head, options, source=file.path, single_column=reading.single_column)
+
+
+def _lines(work: Workspace, kind: _Kind, members: list[TextFile | Workbook], reading: Reading) -> DataFrame:
+    if not kind.by_driver:
+        return read_lines(work, [file.path for file in members], gzipped=kind.gzipped, with_names=reading.with_names)
+
+    def records(file: TextFile | Workbook) -> Iterator[str]:
+        if isinstance(kind.layout, Dialect):
+            return kind.layout.syntax.records(file.lines())
+        return (line.rstrip("\r\n").removeprefix(BOM) for line in file.lines())
+
+    return text.stage(work, ((file.path, records(file)) for file in members))
+
+
+def _with_constants(table: Table, constants: dict[str, str | None]) -> Table:
+    width, values = len(table.names), list(constants.values())
+
+    def cell(index: int) -> Column:
+        return table.cell(index) if index < width else F.lit(values[index - width]).cast("string")
+
+    types = [*table.types, *[StringType()] * len(values)]
+    return replace(table, names=[*table.names, *constants], types=types, cell=cell)

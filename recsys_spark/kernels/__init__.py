@@ -1,0 +1,1 @@
+"""NumPy in, NumPy out: the inner loops, with no pyspark."""

@@ -1,0 +1,126 @@
+"""Packed blocks of ratings, and the one operation that every iterative fit is built on.
+
+A block holds all the ratings of some users. A sweep solves each block's users from the item side and adds up what
+the items need, so nothing about a user has to be kept between sweeps, or leave its executor.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+B = TypeVar("B")
+B_co = TypeVar("B_co", covariant=True)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A sparse matrix: row r has `columns[starts[r]:starts[r + 1]]`, and `values` alike."""
+
+    starts: Array
+    columns: Array
+    values: Array
+
+    @staticmethod
+    def from_counts(counts: Array, columns: Array, values: Array) -> "Rows":
+        return Rows(np.concatenate([[0], np.cumsum(counts, dtype=np.int64)]), columns, values)
+
+    @property
+    def counts(self) -> Array:
+        return np.diff(self.starts)
+
+    def owners(self) -> Array:
+        """The row of each entry."""
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), self.counts)
+
+    def sums(self, entries: Array) -> Array:
+        """Adds up `entries` by row. No row may be empty."""
+        return np.add.reduceat(entries, self.starts[:-1], dtype=np.float64)
+
+    def take(self, rows: Array) -> "Rows":
+        counts = self.starts[rows + 1] - self.starts[rows]
+        ends = np.cumsum(counts)
+        entries = np.repeat(self.starts[rows] - (ends - counts), counts)
+        entries += np.arange(len(entries))
+        return Rows.from_counts(counts, self.columns[entries], self.values[entries])
+
+
+def stable_order(keys: Array) -> Array:
+    """A stable argsort of 32-bit keys. Sorting key and position as one number is several times quicker."""
+    packed = keys.astype(np.int64) << 32
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= 0xFFFFFFFF
+    return packed
+
+
+def group(keys: Array, columns: Array, values: Array) -> Rows:
+    """Row k gets the entries whose key is k."""
+    order = slice(None) if (keys[1:] >= keys[:-1]).all() else stable_order(keys)
+    return Rows.from_counts(np.bincount(keys), columns[order], values[order])
+
+
+def merge(keys: Array, pieces: Rows) -> Rows:
+    """Row k gets the entries of all the pieces whose key is k."""
+    ordered = pieces if (keys[1:] >= keys[:-1]).all() else pieces.take(stable_order(keys))
+    counts = np.bincount(keys, weights=pieces.counts).astype(np.int64)
+    return Rows.from_counts(counts, ordered.columns, ordered.values)
+
+
+class Sums(NamedTuple):
+    """What one block adds to a sweep."""
+
+    items: Array  # the item number of each row of `per_item`, ascending
+    per_item: Array
+    overall: Array
+
+
+Finish = Callable[[slice, Array], Array]
+
+
+def unchanged(_items: slice, sums: Array) -> Array:
+    return sums
+
+
+class Blocks(Protocol[B_co]):
+    def total(self, step: Callable[[B_co], Sums], finish: Finish = unchanged) -> tuple[Array, Array]:
+        """Runs `step` on every block and adds up. `finish` turns a range of items' sums into their result."""
+
+
+def add_up(parts: Sequence[Sums] | Iterator[Sums], items: slice, finish: Finish) -> tuple[Array, Array]:
+    per_item: Array | None = None
+    overall: Any = 0.0
+    for part in parts:
+        if per_item is None:
+            per_item = np.zeros((items.stop - items.start, part.per_item.shape[1]), part.per_item.dtype)
+        complete = len(part.items) == len(per_item)
+        per_item[slice(None) if complete else part.items - items.start] += part.per_item
+        overall = overall + part.overall
+    assert per_item is not None
+    return finish(items, per_item), overall
+
+
+@dataclass(frozen=True)
+class LocalBlocks(Generic[B]):
+    """Blocks that are all in this process."""
+
+    blocks: Sequence[B]
+    item_count: int
+
+    def total(self, step: Callable[[B], Sums], finish: Finish = unchanged) -> tuple[Array, Array]:
+        return add_up(map(step, self.blocks), slice(0, self.item_count), finish)
+
+
+@dataclass(frozen=True)
+class Fit(Generic[B]):
+    """What an iterative fit learned, in standard units. A row is a bias followed by any factors."""
+
+    items: Array
+    solve_users: Callable[[B], Array]
+    unknown_user: Array
+    unknown_item: Array
+    details: dict[str, float]
+    picks: Array | None = None

@@ -1,0 +1,84 @@
+"""What must hold before a night's run is published. Each check allows for chance, so that small data can pass."""
+
+import math
+from dataclasses import dataclass
+
+from recsys_spark.evaluation.comparison import Json
+from recsys_spark.workflows.settings import Limits
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    value: float
+    reference: float
+    detail: str
+
+
+def _test(run: Json, model: str | None = None) -> Json | None:
+    """None for data too small to have a test side."""
+    found = run.get("models", {}).get(model or run["model"])
+    return found["test"] if found else None
+
+
+def _against_live(run: Json, live: Json, limits: Limits) -> list[Check]:
+    count, before = run["input"]["ratings"], live["input"]["ratings"]
+    mean, mean_before = run["input"]["mean"], live["input"]["mean"]
+    # Three standard errors of what the added ratings could move the mean by.
+    allowed = max(live["sd"], run["sd"]) * (limits.max_mean_shift + 3 * math.sqrt(abs(count - before)) / count)
+    checks = [
+        Check(
+            "input_size",
+            count >= before * (1 - limits.max_shrink),
+            count,
+            before,
+            f"{count:,} ratings, against the live run's {before:,}; it may shrink by {limits.max_shrink:.0%}",
+        ),
+        Check(
+            "input_mean",
+            abs(mean - mean_before) <= allowed,
+            mean,
+            mean_before,
+            f"mean rating {mean:.4f}, against the live run's {mean_before:.4f}; it may move by {allowed:.4f}",
+        ),
+    ]
+    test, test_before = _test(run), _test(live)
+    if test and test_before:
+        rmse, rmse_before = test["rmse"], test_before["rmse"]
+        surely_at_least = test["rmse_interval"][0] if test["rmse_interval"] else 0.0
+        passed = rmse <= rmse_before * (1 + limits.max_rmse_rise) or surely_at_least <= rmse_before
+        detail = f"held-out RMSE {rmse:.4f}, against the live run's {rmse_before:.4f}; it may rise by {limits.max_rmse_rise:.0%}"
+        checks.append(Check("rmse_against_live", passed, rmse, rmse_before, detail))
+    return checks
+
+
+def on_the_ratings(run: Json, live: Json | None, limits: Limits) -> list[Check]:
+    checks = _against_live(run, live, limits) if live else []
+    test, of_mean = _test(run), _test(run, "mean")
+    if test and of_mean:
+        interval = test["against_mean"]["interval"]
+        passed = interval is None or interval[0] <= (limits.max_rmse_over_mean + 1e-9) * of_mean["rmse"]
+        detail = f"held-out RMSE {test['rmse']:.4f}, against {of_mean['rmse']:.4f} for predicting the mean"
+        checks.append(Check("rmse_against_mean", passed, test["rmse"], of_mean["rmse"], detail))
+    return checks
+
+
+def on_the_outputs(run: Json, limits: Limits) -> list[Check]:
+    outputs = [run[name] for name in ("scores", "recommendations") if run.get(name)]
+    checks = []
+    if scores := run.get("scores"):
+        unknown, pairs = scores["unknown"], scores["pairs"]
+        detail = f"{unknown:,} of {pairs:,} pairs have an id that the model does not know; the limit is {limits.max_unknown_pairs:.0%}"
+        checks.append(Check("known_pairs", unknown <= pairs * limits.max_unknown_pairs, unknown, pairs, detail))
+    if outputs:
+        finite, wanted = (
+            sum(each["finite"] for each in outputs),
+            sum(each.get("pairs", each["rows"]) for each in outputs),
+        )
+        checks.append(
+            Check(
+                "finite_predictions", finite == wanted, finite, wanted, f"{finite:,} finite predictions of {wanted:,}"
+            )
+        )
+    return checks

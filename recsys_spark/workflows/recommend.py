@@ -1,0 +1,67 @@
+"""recommend: each user's best unrated items."""
+
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from recsys_spark.errors import InputError
+from recsys_spark.evaluation.comparison import Json
+from recsys_spark.io import ids, lists
+from recsys_spark.io.ratings import Ratings
+from recsys_spark.models.model import Model
+from recsys_spark.models.ranking import top_lists
+from recsys_spark.models.saved import read_model
+from recsys_spark.progress import log
+from recsys_spark.schema import BASIS, RANK, USER
+from recsys_spark.workflows.job import Job
+
+
+@dataclass(frozen=True)
+class Audience:
+    """Who gets a list, and of what. None is everyone, and everything."""
+
+    users: DataFrame | None
+    catalogue: DataFrame | None
+
+    @staticmethod
+    def read(job: Job, *, users: str | None, items: str | None, user: str | None = None) -> "Audience":
+        options, since = lists.for_other_files(job.settings.input), job.settings.recommend.released_since
+        if since is not None and items is None:
+            raise InputError("--released-since needs --items, a file that gives each item's year.")
+        chosen = lists.read_users(job.work, users, options) if users else None
+        if user is not None:
+            chosen = job.work.spark.range(1).select(F.lit(user).alias(USER))
+        return Audience(chosen, lists.read_catalogue(job.work, items, options, since) if items else None)
+
+    def lists(self, job: Job, model: Model, ratings: Ratings) -> DataFrame:
+        log.info("Ranking items")
+        ranking = job.settings.recommend
+        found = top_lists(
+            job.work, model, ratings.frame, ratings.count, ranking, users=self.users, catalogue=self.catalogue
+        )
+        return job.work.keep(found)
+
+
+def list_counts(found: DataFrame) -> Json:
+    first = F.col(RANK) == 1
+    fallback = first & F.col(BASIS).isin("item", "none")
+    rows, users, fallbacks = found.agg(
+        F.count("*"), *[F.count(F.when(each, True)) for each in (first, fallback)]
+    ).collect()[0]
+    return {"rows": rows, "users": users, "fallback_users": fallbacks}
+
+
+def recommend(
+    job: Job, path: str, source: str, out: str | None, *, users: str | None, items: str | None, user: str | None
+) -> Json:
+    output, model = job.output(out) if out else None, read_model(job.work, path)
+    audience = Audience.read(job, users=users, items=items, user=user)
+    # A pair is seen however often it was rated, so repeats need not be found.
+    found = audience.lists(job, model, job.ratings(source, unique=False))
+    result = {"model": model.name, "top": job.settings.recommend.top, **list_counts(found), "out": out}
+    if output:
+        output.write(found.orderBy(*ids.order(found, USER), RANK) if output.is_file else found)
+    if user is not None:
+        result |= {"user": user, "recommendations": [row.asDict() for row in found.orderBy(RANK).collect()]}
+    return result

@@ -1,0 +1,129 @@
+"""One engine a process, since PySpark cannot mix a classic session with a Connect one: `pytest --engine NAME`."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+import recsys_spark as rs
+from recsys_spark.cli.commands import cli
+from recsys_spark.engine import jvm
+from recsys_spark.engine.session import open_session
+from recsys_spark.engine.settings import EngineSettings
+from tests.support import EXAMPLE, EXAMPLE_TEST
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--engine", choices=["spark", "sail"], default="spark" if jvm.has_java() else "sail")
+
+
+def pytest_collection_modifyitems(config, items):
+    engine = config.getoption("engine")
+
+    def belongs(item):
+        only = item.get_closest_marker("only")
+        return only is None or only.args[0] == engine
+
+    config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
+    items[:] = filter(belongs, items)
+
+
+@pytest.fixture(scope="session")
+def engine(request):
+    return request.config.getoption("engine")
+
+
+@pytest.fixture(scope="session")
+def mount(tmp_path_factory):
+    """A folder that Spark also sees as viewfs://mounted/data."""
+    return tmp_path_factory.mktemp("mount")
+
+
+@pytest.fixture(scope="session")
+def spark(engine, mount, tmp_path_factory):
+    conf = {
+        "spark.hadoop.fs.viewfs.mounttable.mounted.link./data": mount.as_uri(),
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        "spark.sql.session.timeZone": "Asia/Kolkata",  # nothing may depend on it being UTC
+        "spark.driver.extraClassPath": "/usr/share/java/mariadb-java-client.jar:/usr/share/java/postgresql.jar"
+        ":/usr/share/java/xerial-sqlite-jdbc.jar",
+    }
+    chosen = EngineSettings(engine, memory="3g", conf=conf if engine == "spark" else {})
+    with open_session(chosen, small_input=True) as session:
+        if engine == "sail":
+            session.conf.set("spark.sql.session.timeZone", conf["spark.sql.session.timeZone"])
+        yield session
+        rs.release(session)
+
+
+@pytest.fixture(scope="session")
+def example(spark):
+    return rs.read_ratings(spark, EXAMPLE)
+
+
+@pytest.fixture(scope="session")
+def example_sides(spark, example):
+    test = rs.read_ratings(spark, EXAMPLE_TEST)
+    return example.join(test, ["user_id", "item_id"], "left_anti"), test
+
+
+@pytest.fixture
+def block_ratings(spark):
+    """Sets how many ratings go in a block, so that small data takes the path of large."""
+    yield lambda size: rs.session(block_ratings=size)
+    rs.session(block_ratings=None)
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def error(self):
+        """The message of a run that was turned away as bad input."""
+        assert self.status == 2, self.out + self.err
+        assert "Traceback" not in self.err
+        return self.err[self.err.lower().index("error:") :]
+
+
+@pytest.fixture
+def run(spark):
+    """Runs a command in this process, on the shared session."""
+
+    def invoke(*arguments, as_json=True):
+        result = CliRunner().invoke(cli, [*map(str, arguments), *["--json"] * as_json], catch_exceptions=False)
+        return Outcome(result.exit_code, result.stdout, result.stderr)
+
+    return invoke
+
+
+@pytest.fixture
+def write(tmp_path):
+    def to_file(content, name="ratings.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return to_file
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "RECSYS_DATA_DIR" not in os.environ:
+        pytest.skip("needs the MovieLens and MovieTweetings files: set RECSYS_DATA_DIR")
+    return Path(os.environ["RECSYS_DATA_DIR"])

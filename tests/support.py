@@ -1,0 +1,63 @@
+"""Data and plain reference code that several test files share."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+PROJECT = Path(__file__).parents[1]
+EXAMPLE, EXAMPLE_TEST = PROJECT / "examples/ratings.csv", PROJECT / "examples/test.csv"
+FIXTURES = PROJECT / "tests/fixtures"
+COMMAND = [sys.executable, "-m", "recsys_spark"]
+PUBLIC = {
+    "ml-2018": "ml-latest-small-2018/ratings.csv",
+    "ml-2016": "ml-latest-small-2016/ratings.csv",
+    "tweetings": "movietweetings-100k/ratings.dat",
+}
+
+
+def synthetic(users=60, items=40, count=900, *, seed=0, tastes=2, noise=0.3):
+    """Ratings from 1 to 5 with biases, tastes and a long tail of items."""
+    rng = np.random.default_rng(seed)
+    weight = np.tile(1 / (np.arange(items) + 5.0), users)
+    user, item = np.divmod(rng.choice(users * items, count, replace=False, p=weight / weight.sum()), items)
+    taste = (rng.normal(0, 0.6, (users, tastes))[user] * rng.normal(0, 0.6, (items, tastes))[item]).sum(axis=1)
+    rating = 3.2 + rng.normal(0, 0.5, users)[user] + rng.normal(0, 0.5, items)[item] + taste + rng.normal(0, noise, count)
+    return pd.DataFrame({"user_id": user + 1, "item_id": item + 1, "rating": rating.clip(1, 5).round(2)})
+
+
+def triples(frame):
+    return sorted((row.user_id, row.item_id, row.rating) for row in frame.collect())
+
+
+def every_fifth(source, folder):
+    """A file of every fifth data row of a public set."""
+    lines = source.read_text().splitlines(keepends=True)
+    header = lines[:1] if source.suffix == ".csv" else []
+    target = folder / f"test{source.suffix}"
+    target.write_text("".join(header + lines[len(header) :][4::5]))
+    return target
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def own_environment(**more):
+    """For a child process, without the marks that this process's session has left."""
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith(("SPARK_", "PYSPARK_"))}
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return inherited | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable, "PATH": path} | more
+
+
+def require(found, what):
+    """Skips for want of a program, except in CI, which must have them all."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return found
