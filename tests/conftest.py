@@ -16,7 +16,9 @@ from recsys_spark.engine.session import open_session
 from recsys_spark.engine.settings import EngineSettings
 from tests.support import EXAMPLE, EXAMPLE_TEST
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 

@@ -26,7 +26,9 @@ def synthetic(users=60, items=40, count=900, *, seed=0, tastes=2, noise=0.3):
     weight = np.tile(1 / (np.arange(items) + 5.0), users)
     user, item = np.divmod(rng.choice(users * items, count, replace=False, p=weight / weight.sum()), items)
     taste = (rng.normal(0, 0.6, (users, tastes))[user] * rng.normal(0, 0.6, (items, tastes))[item]).sum(axis=1)
-    rating = 3.2 + rng.normal(0, 0.5, users)[user] + rng.normal(0, 0.5, items)[item] + taste + rng.normal(0, noise, count)
+    rating = (
+        3.2 + rng.normal(0, 0.5, users)[user] + rng.normal(0, 0.5, items)[item] + taste + rng.normal(0, noise, count)
+    )
     return pd.DataFrame({"user_id": user + 1, "item_id": item + 1, "rating": rating.clip(1, 5).round(2)})
 
 

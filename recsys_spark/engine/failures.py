@@ -7,6 +7,9 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 
 ENGINE_ERRORS = (PySparkException, Py4JError)
+_READING = re.compile(
+    r"FAILED_READ_FILE|while reading file|EOFException|Zip|IOException|[Pp]arquet|UTF-?8|deflate|gzip|checksum|corrupt"
+)
 _NOT_THE_INPUT = re.compile(r"OutOfMemory|MemoryError|No space left|File too large|Disk quota|ExecutorLost|cancelled")
 
 
@@ -23,6 +26,10 @@ def root_cause(error: BaseException) -> str:
     text = str(error).strip() or type(error).__name__
     causes = re.findall(r"^\s*(?:Caused by: |: )?(?:[\w.$]+(?:Exception|Error)): (.+)$", text, re.M)
     return str(causes[-1] if causes else text.splitlines()[0]).strip()[:500]
+
+
+def is_unreadable_file(error: BaseException) -> bool:
+    return bool(_READING.search(str(error))) and not is_lack_of_resources(error)
 
 
 def is_lack_of_resources(error: BaseException) -> bool:

@@ -76,25 +76,12 @@ class Fields:
     at: Callable[[int], Column]
 
 
-def split_lines(
-    engine: Engine, lines: DataFrame, separator: str, special: Column, fields: Column, *, whole: bool
-) -> Fields:
-    """Splits `value` at `separator`, but takes `fields` on the `special` lines.
-
-    With `whole`, the frame has them all as the array `fields`. Spark is quickest making that array in any case;
-    Sail is three times as quick picking single fields out of the line.
-    """
-    line, array = F.col("value"), F.col("fields")
-    if whole or not engine.is_sail:
-        split = F.when(special, fields).otherwise(F.split(line, literal_pattern(separator), -1))
-        return Fields(lines.withColumn("fields", split), F.size(array), lambda index: F.get(array, index))
-    separators = (F.octet_length(line) - F.octet_length(F.replace(line, F.lit(separator), F.lit("")))) / len(
-        separator.encode()
-    )
-    return Fields(
-        lines.withColumn("fields", F.when(special, fields)),
-        F.when(array.isNull(), separators.cast("int") + 1).otherwise(F.size(array)),
-        lambda index: F.when(array.isNull(), F.split_part(line, F.lit(separator), F.lit(index + 1))).otherwise(
-            F.get(array, index)
-        ),
-    )
+def split_plain(engine: Engine, lines: DataFrame, line: Column, separator: str) -> Fields:
+    """Splits at every separator. Spark is quickest making an array, and Sail picking out single fields."""
+    if not engine.is_sail:
+        array = F.col("plain_fields")
+        frame = lines.withColumn("plain_fields", F.split(line, literal_pattern(separator), -1))
+        return Fields(frame, F.size(array), lambda index: F.get(array, index))
+    removed = F.octet_length(line) - F.octet_length(F.replace(line, F.lit(separator), F.lit("")))
+    count = (removed / len(separator.encode())).cast("int") + 1
+    return Fields(lines, count, lambda index: F.split_part(line, F.lit(separator), F.lit(index + 1)))

@@ -28,10 +28,22 @@ ON_ONE_MACHINE = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.shuffle.compress": "false",
+    # Small tasks let the lists that find repeated pairs die young.
+    "spark.sql.files.maxPartitionBytes": "32m",
+    "spark.sql.adaptive.advisoryPartitionSizeInBytes": "16m",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",
     "spark.sql.ui.explainMode": "simple",
     "spark.sql.maxPlanStringLength": "1024",
 }
+JAVA_OPTIONS = (
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:+UseParallelGC",
+    "-XX:+UseTransparentHugePages",
+    "-XX:NewSize=320m",
+    "-XX:MetaspaceSize=256m",  # or loading Spark's classes alone sets off several full collections
+    "-XX:-DontCompileHugeMethods",  # Spark generates some
+    "-XX:-UsePerfData",
+)
 # A small run is all planning and compiling, so it does as little of either as it can.
 FOR_SMALL_INPUT = {
     "spark.sql.shuffle.partitions": "1",
@@ -96,11 +108,11 @@ def _output_to(log_file: Path) -> Iterator[None]:
 
 def _launch(settings: EngineSettings, folder: Path, small_input: bool) -> None:
     configured = _configured_keys()
-    options = f'-XX:+UseParallelGC -XX:-UsePerfData "-Djava.io.tmpdir={folder}"'
+    options = [*JAVA_OPTIONS, f'"-Djava.io.tmpdir={folder}"', *["-XX:TieredStopAtLevel=1"] * small_input]
     defaults = {
         "spark.master": "local[*]",
         "spark.driver.memory": _heap(),
-        "spark.driver.extraJavaOptions": options + (" -XX:TieredStopAtLevel=1" if small_input else ""),
+        "spark.driver.extraJavaOptions": " ".join(options),
     }
     given = {"spark.master": settings.master, "spark.driver.memory": settings.memory}
     given["spark.jars"] = ",".join(settings.jars)

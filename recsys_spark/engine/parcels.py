@@ -4,6 +4,7 @@ A parcel is one row: a key and a pickle. On one machine the pickle only points a
 pass through the engine. On a cluster it holds the object, and Spark computes a lost one again from its lineage.
 """
 
+import mmap
 import os
 import pickle
 import uuid
@@ -28,13 +29,17 @@ U = TypeVar("U")
 Batches = Iterable[pa.RecordBatch]
 Keyed = Iterable[tuple[int, U]]
 
+ALIGNMENT = 64
 SCHEMA = "key int, parcel binary"
 MAX_SHARED_OVER_CONNECT = 120 << 20  # a request may be 128 MB
 
 
-def _load(path: str) -> Any:
+def _load(path: str, index_at: int) -> Any:
+    """Arrays are mapped, read-only, and not copied."""
     with open(path, "rb") as file:
-        return pickle.load(file)
+        mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    *buffers, body = (mapped[start:end] for start, end in pickle.loads(mapped[index_at:]))
+    return pickle.loads(body, buffers=buffers)
 
 
 @dataclass(frozen=True)
@@ -42,18 +47,26 @@ class _Pointer:
     """Unpickles as the object in the file."""
 
     path: str
+    index_at: int
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _load, (self.path,)
+        return _load, (self.path, self.index_at)
 
 
 def _wrap(folder: str | None, value: object) -> bytes:
     if folder is None:
         return bytes(cloudpickle.dumps(value, protocol=5))
-    path = f"{folder}/{uuid.uuid4().hex}"
+    path, spans = f"{folder}/{uuid.uuid4().hex}", []
     with open(path, "wb") as file:
-        cloudpickle.dump(value, file, protocol=5)
-    return pickle.dumps(_Pointer(path))
+
+        def write(data: bytes | memoryview) -> None:
+            start = file.seek(-file.tell() % ALIGNMENT, os.SEEK_CUR)
+            spans.append((start, start + file.write(data)))
+
+        write(cloudpickle.dumps(value, protocol=5, buffer_callback=lambda buffer: write(buffer.raw())))
+        pointer = _Pointer(path, file.tell())
+        pickle.dump(spans, file)
+    return pickle.dumps(pointer)
 
 
 def _wrapper(work: Workspace) -> Callable[[object], bytes]:

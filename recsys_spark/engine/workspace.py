@@ -178,7 +178,7 @@ class Workspace:
         return frozen
 
     def _through_parquet(self, frame: DataFrame, path: str) -> DataFrame:
-        quick = {"compression": "uncompressed", "dictionary_enabled": "false", "statistics_enabled": "none"}
+        quick = {"compression": "lz4_raw", "dictionary_enabled": "false", "statistics_enabled": "none"}
         frame.write.options(**quick if self.engine.is_sail else {}).parquet(self.engine.uri(path))
         if self.engine.files(self.engine.uri(path)).entry(path) is None:  # Sail writes nothing for no rows
             return self.spark.range(0).select(*[F.lit(None).cast(f.dataType).alias(f.name) for f in frame.schema])

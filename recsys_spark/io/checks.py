@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, StringType
 
@@ -11,7 +11,7 @@ from recsys_spark.errors import InputError
 from recsys_spark.io import columns, ids, layout, times
 from recsys_spark.io.layout import FAULT, LINE, Cells
 from recsys_spark.io.options import InputOptions
-from recsys_spark.io.table import NEEDS_DRIVER, Source, Table
+from recsys_spark.io.table import NEEDS_DRIVER, NOT_PLAIN, ReadAgain, Source, Table
 from recsys_spark.io.values import RatingCell
 from recsys_spark.schema import IDS, RATING, TIME
 
@@ -82,11 +82,10 @@ def judge(source: Source, options: InputOptions, *, strict: bool) -> Judged:
         raise InputError(f"{bare} has no header, and the files beside it do not go user, item, rating. Give it one.")
     frame = alike([_judge(table, cells, options) for table, cells in zip(source.tables, all_cells, strict=True)])
     first = all_cells[0]
-    same = {role: all(cells.types[role] == first.types[role] for cells in all_cells) for role in IDS}
-    plain = {role: first.types[role].typeName() in ("byte", "short", "integer") and same[role] for role in IDS}
+    written = {role: {(cells.ids_as_written or cells.types)[role] for cells in all_cells} for role in IDS}
     return Judged(
         frame,
-        {role: first.types[role] if plain[role] else frame.schema[role].dataType for role in IDS},
+        {role: ids.outer_type(written[role]) for role in IDS},
         {
             "format": ", ".join(dict.fromkeys(table.format for table in source.tables)),
             "layout": first.layout,
@@ -103,8 +102,13 @@ def rejected_rows(frame: DataFrame, source: Source) -> DataFrame:
     )
 
 
-def needs_driver() -> Column:
-    return F.count(F.when(F.col(PROBLEM) == NEEDS_DRIVER, True))
+def totals(frame: DataFrame, *more: Column) -> Row:
+    """The counts `rows` and `rejected`, and `more`. Raises if the lines have to be read another way."""
+    counts = [F.count(F.when(F.col(PROBLEM) == fault, True)).alias(fault) for fault in (NOT_PLAIN, NEEDS_DRIVER)]
+    found = frame.agg(F.count("*").alias("rows"), F.count(PROBLEM).alias("rejected"), *counts, *more).collect()[0]
+    if found[NOT_PLAIN] or found[NEEDS_DRIVER]:
+        raise ReadAgain(by_driver=bool(found[NEEDS_DRIVER]))
+    return found
 
 
 def refusal(rejected: DataFrame, source: Source, count: int, rows: int) -> InputError:

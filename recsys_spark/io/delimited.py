@@ -1,15 +1,13 @@
 """Delimited text as a table. The engine splits the lines, wherever they came from."""
 
-from dataclasses import replace
-
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
-from recsys_spark.engine.frames import is_not_utf8, split_lines
+from recsys_spark.engine.frames import Fields, is_not_utf8, literal_pattern, split_plain
 from recsys_spark.engine.workspace import Engine
 from recsys_spark.io.dialect import NO_SEPARATOR, SEPARATORS, Dialect
-from recsys_spark.io.syntax import QUOTED
+from recsys_spark.io.syntax import QUOTED, Syntax
 from recsys_spark.io.table import NEEDS_DRIVER, Table
 from recsys_spark.io.text import BOM, MAX_LINE
 
@@ -27,9 +25,25 @@ def untrusted_line(engine: Engine) -> Column:
     return is_not_utf8(engine, line) | (F.octet_length(line) > MAX_LINE) | line.startswith(BOM)
 
 
-def as_table(
-    engine: Engine, lines: DataFrame, dialect: Dialect, *, label: str, by_driver: bool, whole: bool = False
-) -> Table:
+def _fields(engine: Engine, lines: DataFrame, syntax: Syntax) -> Fields:
+    """The grammar is dear, so only lines with a quote, or with padding that `trim` would miss, go through it."""
+    line, parsed, separator = F.col("value"), F.col("parsed"), syntax.separator
+    needs_grammar = line.contains('"')
+    if separator != "\t":
+        needs_grammar |= line.contains("\t")
+    if separator == " ":
+        needs_grammar |= line.contains("  ") | line.startswith(" ") | line.endswith(" ")
+    ended = F.concat(F.trim(line) if separator == " " else line, F.lit(separator))
+    by_grammar = F.when(needs_grammar, F.regexp_extract_all(ended, F.lit(syntax.field_pattern), 1))
+    plain = split_plain(engine, lines.withColumn("parsed", by_grammar), line, separator)
+    return Fields(
+        plain.frame,
+        F.when(parsed.isNull(), plain.count).otherwise(F.size(parsed)),
+        lambda index: F.when(parsed.isNull(), F.trim(plain.at(index))).otherwise(unquoted(F.get(parsed, index))),
+    )
+
+
+def as_table(engine: Engine, lines: DataFrame, dialect: Dialect, *, label: str, by_driver: bool) -> Table:
     line, syntax, width = F.col("value"), dialect.syntax, len(dialect.names)
     separator = syntax.separator
     # Only a line that starts with a separator, a space or a quote can be blank, which spares the rest the pattern.
@@ -37,30 +51,16 @@ def as_table(
     is_data = F.when(starts_blank, ~line.rlike(syntax.blank_pattern)).otherwise(True)
     if dialect.not_data:
         is_data &= ~line.isin(*dialect.not_data, *(BOM + text for text in dialect.not_data))
-
-    has_quote = line.contains('"')
-    ended = F.concat(F.trim(line) if separator == " " else line, F.lit(separator))
-    fields = split_lines(
-        engine,
-        lines.where(is_data),
-        separator,
-        special=F.lit(True) if separator == " " else has_quote,
-        fields=F.regexp_extract_all(ended, F.lit(syntax.field_pattern), 1),
-        whole=whole,
-    )
+    fields = _fields(engine, lines.where(is_data), syntax)
 
     too_many = fields.count > width
     if dialect.ends_blank:
-        too_many |= F.coalesce(unquoted(fields.at(width - 1)), F.lit("")) != ""
+        too_many |= F.coalesce(fields.at(width - 1), F.lit("")) != ""
     shape = F.concat(F.lit("it has "), fields.count.cast("string"), F.lit(f" fields, not {dialect.fewest_fields}"))
     fault = F.when(too_many | (fields.count < dialect.fewest_fields), shape)
     if not by_driver:
-        may_continue = F.when(has_quote, line.rlike(syntax.open_pattern)).otherwise(False)
+        may_continue = F.when(F.col("parsed").isNotNull(), line.rlike(syntax.open_pattern)).otherwise(False)
         fault = F.when(untrusted_line(engine) | may_continue, NEEDS_DRIVER).otherwise(fault)
-
-    def melt() -> tuple[Table, Column]:
-        table = as_table(engine, lines, dialect, label=label, by_driver=by_driver, whole=True)
-        return replace(table, melt=None), F.col("fields")
 
     kind = "list" if separator == NO_SEPARATOR else f"{SEPARATORS.get(separator, separator)}-separated text"
     return Table(
@@ -69,11 +69,11 @@ def as_table(
         dialect.names,
         [StringType()] * width,
         fields.frame,
-        cell=lambda index: unquoted(fields.at(index)),
+        cell=fields.at,
         text=line,
         fault=fault,
         sample=lambda: dialect.sample,
         has_header=dialect.has_header,
         decimal_comma=dialect.decimal_comma,
-        melt=melt,
+        raw_cells=F.coalesce(F.col("parsed"), F.split(line, literal_pattern(separator), -1)),
     )

@@ -30,6 +30,7 @@ class Dialect:
     not_data: tuple[str, ...]  # the header and all above it, dropped wherever they turn up
     needs_driver: bool = field(compare=False)
     decimal_comma: bool = field(compare=False)
+    records: list[str] = field(compare=False)
     sample: list[list[str]] = field(compare=False)
 
     def also_fits(self, lines: list[str], options: InputOptions) -> bool:
@@ -132,6 +133,7 @@ def sniff(lines: list[str], options: InputOptions, *, source: str, single_column
         or (text.startswith(BOM) and not has_header),
         decimal_comma=trial.syntax.separator == ";"
         or any(re.fullmatch(r"-?\d+,\d\d?", cell) for row in sample for cell in row),
+        records=trial.records[at + has_header :],
         sample=[row for row in sample if row != trial.rows[at] or not has_header],
     )
 

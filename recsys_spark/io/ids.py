@@ -18,6 +18,14 @@ def inner_type(kind: DataType) -> DataType:
     return LongType() if is_number or whole_decimal else StringType()
 
 
+def outer_type(written: set[DataType]) -> DataType:
+    """The type in which ids go out, given the types in which files had them."""
+    if any(inner_type(kind) == StringType() for kind in written):
+        return StringType()
+    kind, *others = written
+    return kind if isinstance(kind, IntegralType) and not others else LongType()
+
+
 def as_id(cell: Column, kind: DataType) -> Column:
     """A cell as a long or as text; NULL if it is no id."""
     if largest := LARGEST_EXACT.get(kind.typeName()):  # pandas turns integers with a gap into floats

@@ -33,6 +33,7 @@ class Cells:
     columns: dict[str, str]
     positions: tuple[int, ...] = ()
     no_time: str | None = None  # why there is no TIME, where a column might have been it
+    ids_as_written: dict[str, DataType] | None = None  # where that is not as in `types`
 
 
 def extras(table: Table) -> list[Column]:
@@ -100,9 +101,8 @@ def matrix_cells(table: Table, options: InputOptions) -> Cells:
     row_role, column_role = (USER, ITEM) if rows == "users" else (ITEM, USER)
 
     kind: DataType = StringType()
-    if table.melt:
-        table, fields = table.melt()
-        cells = F.slice(fields, at + 2, len(headings))
+    if table.raw_cells is not None:
+        cells = F.slice(table.raw_cells, at + 2, len(headings))
     else:
         numeric = all(isinstance(each, NumericType) for each in table.types[at + 1 : len(names)])
         kind = DoubleType() if numeric else StringType()
@@ -116,7 +116,7 @@ def matrix_cells(table: Table, options: InputOptions) -> Cells:
     melted = per_row.select(*kept, shown, usable.alias("cells")).select(*kept, LINE, F.posexplode("cells"))
 
     lookup = table.frame.sparkSession.createDataFrame(list(enumerate(headings)), f"pos int, {column_role} string")
-    value = unquoted(F.col("col")) if table.melt else F.col("col")
+    value = unquoted(F.col("col")) if table.raw_cells is not None else F.col("col")
     frame = melted.join(lookup.hint("broadcast"), "pos", "left").withColumn(RATING, value).drop("pos", "col")
     line = F.coalesce(F.col(LINE), F.concat_ws(",", *[F.col(name).cast("string") for name in (USER, ITEM, RATING)]))
     return Cells(
@@ -171,6 +171,8 @@ def row_cells(table: Table, options: InputOptions, *, strict: bool) -> Cells:
         at[TIME] = time
     if nested := [table.names[i] for i in at.values() if table.types[i].typeName() in ("array", "map", "struct")]:
         raise InputError(f'the column "{nested[0]}" of {table.label} holds nested values, not single ones.')
+    as_written = {role: table.types[at[role]] for role in (USER, ITEM)}
+    table = (table.as_plain and table.as_plain(table, at)) or table
     chosen = [
         (ids.as_id(table.cell(index), table.types[index]) if role in (USER, ITEM) else table.cell(index)).alias(role)
         for role, index in at.items()
@@ -182,4 +184,5 @@ def row_cells(table: Table, options: InputOptions, *, strict: bool) -> Cells:
         {role: table.names[index] if table.has_header else f"column {index + 1}" for role, index in at.items()},
         (at[USER], at[ITEM], at[RATING]),
         no_time,
+        as_written,
     )

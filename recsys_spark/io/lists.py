@@ -15,7 +15,7 @@ from recsys_spark.io.checks import PROBLEM
 from recsys_spark.io.columns import YEAR
 from recsys_spark.io.layout import LINE
 from recsys_spark.io.options import InputOptions
-from recsys_spark.io.sources import Input, NeedsDriver, open_source, read_with_care
+from recsys_spark.io.sources import Input, open_source, read_with_care
 from recsys_spark.io.table import Reading, Source, Table
 from recsys_spark.schema import IDS, ITEM, RATING, TITLE, USER
 
@@ -113,9 +113,7 @@ def _read(work: Workspace, source: Input, options: InputOptions, roles: Sequence
         names: list[str] = []
         frame = checks.alike([select(table, names) for table in opened.tables])
         frame = frame if opened.quick_to_reread else attempt.keep(frame)
-        rows, rejected, for_driver = frame.agg(F.count("*"), F.count(PROBLEM), checks.needs_driver()).collect()[0]
-        if for_driver:
-            raise NeedsDriver
+        rows, rejected, *_ = checks.totals(frame)
         if rejected > options.max_bad_rows:
             raise checks.refusal(checks.rejected_rows(frame, opened), opened, rejected, rows)
         frame = frame.where(F.col(PROBLEM).isNull()) if rejected else frame

@@ -18,7 +18,7 @@ from recsys_spark.errors import InputError
 from recsys_spark.io import checks, ids, repeats
 from recsys_spark.io.checks import PROBLEM
 from recsys_spark.io.options import InputOptions
-from recsys_spark.io.sources import Frame, Input, NeedsDriver, open_source, read_with_care, workspace_for
+from recsys_spark.io.sources import Frame, Input, open_source, read_with_care, workspace_for
 from recsys_spark.io.table import Reading, Source
 from recsys_spark.io.times import Clock
 from recsys_spark.progress import log
@@ -103,16 +103,12 @@ def _check(
         text_ids = [name for name in IDS if ids.is_text(frame, name)]
         frame = work.keep(_split_ids(frame, text_ids) if text_ids else frame)
     usable = F.col(RATING).isNotNull()
-    totals = frame.withColumn("in_task", row_in_task(work.engine)).agg(
-        F.count("*").alias("rows"),
-        F.count(PROBLEM).alias("rejected"),
-        checks.needs_driver().alias("for_driver"),
+    totals = checks.totals(
+        frame.withColumn("in_task", row_in_task(work.engine)),
         F.max("in_task").alias("task_rows"),
         *_statistics(),
         *[F.count(F.when(usable, F.col(name))).alias(name) for name in text_ids],
-    ).collect()[0]
-    if totals.for_driver:
-        raise NeedsDriver
+    )
     rejected = checks.rejected_rows(frame, source)
     if totals.rejected and len(source.files) > 1 and not reading.by_driver:
         # Knowing each row's file has a cost, which clean input does not pay.
@@ -132,7 +128,7 @@ def _check(
     final = totals
     if unique:
         log.info("Looking for repeated pairs")
-        hashes = work.keep(repeats.repeated_hashes(frame, totals.usable, totals.task_rows))
+        hashes = work.keep(repeats.repeated_hashes(work, frame, totals.usable, totals.task_rows))
         if count := hashes.count():
             resolved = repeats.once_each(
                 work, frame, hashes, count, date_order=options.date_order, no_time=judged.no_time

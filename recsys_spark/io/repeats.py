@@ -1,10 +1,9 @@
 """A pair rated more than once counts once: by its latest rating, or else by the mean of its ratings."""
 
-import math
-
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from recsys_spark.engine.duplicates import repeated_longs
 from recsys_spark.engine.frames import joinable
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
@@ -12,34 +11,11 @@ from recsys_spark.io.times import MICROS, Clock
 from recsys_spark.schema import IDS, RATING, TIME
 
 PAIR = "pair_hash"
-# Spark gathers up to 128 groups a task without sorting them.
-FEWEST_BUCKETS, HASHES_A_BUCKET = 127, 2_000_000
-HASHES_A_TASK = 16_000_000  # about 400 MB of heap
 
 
-def repeated_hashes(ratings: DataFrame, rows: int, most_rows_in_a_task: int) -> DataFrame:
-    """The hashes that more than one row has.
-
-    Grouping by the pair would shuffle a row for each rating. A few long lists of hashes move eight bytes a rating,
-    and are four times as quick. Where tasks are very large, the lists are made a share at a time.
-    """
-    pair, hashes = F.col(PAIR), F.col("hashes")
-    rounds = max(1, math.ceil(most_rows_in_a_task / HASHES_A_TASK))
-    buckets = max(FEWEST_BUCKETS, rows // rounds // HASHES_A_BUCKET)
-    hashed = ratings.select(F.xxhash64(*IDS).alias(PAIR))
-    lists = None
-    for turn in range(rounds):
-        share = hashed.where(F.pmod(F.shiftright(pair, 32), F.lit(rounds)) == turn) if rounds > 1 else hashed
-        gathered = share.groupBy(F.pmod(pair, F.lit(buckets))).agg(F.collect_list(pair).alias("hashes"))
-        lists = gathered.select(hashes) if lists is None else lists.union(gathered.select(hashes))
-    assert lists is not None
-    ordered = lists.where(F.size(hashes) > F.size(F.array_distinct(hashes))).select(
-        F.sort_array(hashes).alias("hashes")
-    )
-    neighbours = ordered.select(
-        F.slice(hashes, 1, F.size(hashes) - 1).alias("this"), F.slice(hashes, 2, F.size(hashes) - 1).alias("next")
-    ).select(F.explode(F.arrays_zip("this", "next")).alias("two"))
-    return neighbours.where(F.col("two.this") == F.col("two.next")).select(F.col("two.this").alias(PAIR)).distinct()
+def repeated_hashes(work: Workspace, ratings: DataFrame, rows: int, most_rows_in_a_task: int) -> DataFrame:
+    """Grouping by the pair itself would be several times slower than looking for equal hashes."""
+    return repeated_longs(work.engine, ratings.select(F.xxhash64(*IDS).alias(PAIR)), rows, most_rows_in_a_task)
 
 
 def _latest(repeats: DataFrame) -> DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from recsys_spark.engine.failures import ENGINE_ERRORS, is_lack_of_resources, root_cause
+from recsys_spark.engine.failures import ENGINE_ERRORS, is_lack_of_resources, is_unreadable_file, root_cause
 from recsys_spark.engine.session import default_session
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
@@ -16,7 +16,7 @@ from recsys_spark.io import parquet, sql
 from recsys_spark.io.excel import Workbook
 from recsys_spark.io.listing import Listing, list_files
 from recsys_spark.io.options import InputOptions
-from recsys_spark.io.table import Reading, Source, Table
+from recsys_spark.io.table import ReadAgain, Reading, Source, Table
 from recsys_spark.io.text import TextFile
 from recsys_spark.io.text_tables import text_tables
 
@@ -33,10 +33,6 @@ _UNREADABLE = {
 }
 
 
-class NeedsDriver(Exception):
-    """The engine met text that it cannot be trusted to read."""
-
-
 def read_with_care(
     work: Workspace,
     source: Input,
@@ -49,15 +45,19 @@ def read_with_care(
     opened = open_source(attempt, source, options, reading)
     try:
         return use(attempt, opened, reading)
-    except (NeedsDriver, *ENGINE_ERRORS) as error:
+    except ReadAgain as again:
         attempt.close()
-        if is_lack_of_resources(error):
+        return read_with_care(
+            work, source, options, use, replace(reading, hopeful=False, by_driver=again.by_driver or reading.by_driver)
+        )
+    except ENGINE_ERRORS as error:
+        attempt.close()
+        is_file = bool(opened.files)
+        if not isinstance(source, str) or is_lack_of_resources(error) or (is_file and not is_unreadable_file(error)):
             raise
-        if opened.files and not opened.quick_to_reread and not reading.by_driver:
-            return read_with_care(work, source, options, use, replace(reading, by_driver=True))
-        if not isinstance(source, str):
-            raise
-        kind = "it is truncated or corrupt: " if opened.files and opened.quick_to_reread else ""
+        if is_file and not (opened.quick_to_reread or reading.by_driver):
+            return read_with_care(work, source, options, use, replace(reading, hopeful=False, by_driver=True))
+        kind = "it is truncated or corrupt: " if is_file else ""
         raise InputError(sql.without_secrets(f"cannot read {source}: {kind}{root_cause(error)}")) from None
 
 

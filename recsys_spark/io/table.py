@@ -14,6 +14,13 @@ from recsys_spark.engine.storage import FILE
 SAMPLE_ROWS = 200
 # The fault of a line that the engine's reader cannot be trusted with. The file is then read again, by the driver.
 NEEDS_DRIVER = "needs the driver"
+# The fault of a line that breaks what was assumed from the first lines. The file is then read again, without assuming.
+NOT_PLAIN = "is not plain"
+
+
+class ReadAgain(Exception):
+    def __init__(self, *, by_driver: bool) -> None:
+        self.by_driver = by_driver
 
 
 @dataclass(frozen=True)
@@ -31,8 +38,9 @@ class Table:
     sample: Callable[[], list[list[str]]]
     has_header: bool = True
     decimal_comma: bool = False
-    # Every cell as one array, for a matrix; None when that is simply the array of each `cell`.
-    melt: Callable[[], tuple["Table", Column]] | None = None
+    # A quicker table that holds only the columns of these roles, if the source allows one.
+    as_plain: Callable[["Table", dict[str, int]], "Table | None"] | None = None
+    raw_cells: Column | None = None  # a line's fields as one array, still quoted, which a wide matrix needs
 
     @staticmethod
     def of_frame(frame: DataFrame, label: str, format: str) -> "Table":
@@ -68,6 +76,7 @@ class Source:
 class Reading:
     """How a source is being read this time."""
 
+    hopeful: bool = True  # lines are assumed to be as plain as the first
     by_driver: bool = False  # the driver decodes text and finds where each record ends
     with_names: bool = False  # rows carry their file, for an error message
     single_column: bool = False  # a plain list of ids is acceptable

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -10,7 +11,7 @@ from pyspark.sql.types import StringType
 
 from recsys_spark.engine.storage import has_odd_name, read_lines
 from recsys_spark.engine.workspace import Workspace
-from recsys_spark.io import columns, delimited, json_lines, text
+from recsys_spark.io import columns, delimited, json_lines, plain, text
 from recsys_spark.io.dialect import Dialect, sniff
 from recsys_spark.io.excel import Workbook
 from recsys_spark.io.listing import Listing
@@ -60,6 +61,8 @@ def text_tables(
         label = members[0].path
         if isinstance(kind.layout, Dialect):
             table = delimited.as_table(work.engine, lines, kind.layout, label=label, by_driver=kind.by_driver)
+            if reading.hopeful:
+                table = replace(table, as_plain=partial(plain.as_plain, work.engine, lines, kind.layout))
         else:
             table = json_lines.as_table(work.engine, lines, kind.layout, label=label, by_driver=kind.by_driver)
         table = replace(table, format="Excel") if isinstance(members[0], Workbook) else table

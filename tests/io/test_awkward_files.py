@@ -11,7 +11,9 @@ with open(INPUTS / "expected.tsv", newline="") as table:
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['input']} {case['flags']}".strip())
 def test_each_awkward_file_gives_its_expected_result(run, tmp_path, case):
-    outcome = run("train", INPUTS / case["input"], "--out", tmp_path / "model", "--model", "mean", *case["flags"].split())
+    outcome = run(
+        "train", INPUTS / case["input"], "--out", tmp_path / "model", "--model", "mean", *case["flags"].split()
+    )
     if case["result"].startswith("error: "):
         assert case["result"].removeprefix("error: ") in outcome.error.replace(str(INPUTS), "")
         return

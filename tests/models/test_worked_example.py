@@ -19,7 +19,9 @@ ITEMS = {
 
 def assert_rows(actual, rows, schema):
     expected = actual.sparkSession.createDataFrame(rows, schema)
-    assert_approx_df_equality(actual.select(*expected.columns), expected, 1e-6, ignore_row_order=True, ignore_nullable=True)
+    assert_approx_df_equality(
+        actual.select(*expected.columns), expected, 1e-6, ignore_row_order=True, ignore_nullable=True
+    )
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +36,11 @@ def test_the_mean_and_each_bias(model):
 
 
 def test_all_thirty_predictions(spark, model):
-    rows = [(user, item, float(value)) for item, (_, values) in ITEMS.items() for user, value in zip(USERS, values, strict=True)]
+    rows = [
+        (user, item, float(value))
+        for item, (_, values) in ITEMS.items()
+        for user, value in zip(USERS, values, strict=True)
+    ]
     pairs = spark.createDataFrame([row[:2] for row in rows], "user_id string, item_id string")
     assert_rows(model.predict(pairs), rows, "user_id string, item_id string, prediction double")
 
@@ -42,7 +48,9 @@ def test_all_thirty_predictions(spark, model):
 def test_four_rmses_and_both_improvements(spark, model, example_sides):
     mean = rs.Mean().fit(example_sides[0])
     found = [(rs.evaluate(mean, side), rs.evaluate(model, side)) for side in example_sides]
-    actual = spark.createDataFrame([(a.n, a.rmse, b.rmse, b.improvement) for a, b in found], "n long, a double, b double, c double")
+    actual = spark.createDataFrame(
+        [(a.n, a.rmse, b.rmse, b.improvement) for a, b in found], "n long, a double, b double, c double"
+    )
     assert_rows(actual, [(20, 1.161895, 0.4708886, 0.5947236), (5, 1.024695, 0.736546, 0.2812047)], actual.schema)
 
 
@@ -50,7 +58,16 @@ def test_the_command_gives_the_same_numbers(run, engine):
     surprise = [f"--set=regularized.{setting}" for setting in ("reg_user=15", "reg_item=10", "sweeps=10")]
     result = run("evaluate", EXAMPLE, "--test", EXAMPLE_TEST, "--model=baseline", "--model=regularized", *surprise).json
     assert result["engine"] == engine
-    expected = {"rows": 30, "ratings": 25, "missing": 5, "duplicates": 0, "rejected": 0, "users": 5, "items": 6, "mean": 3.52}
+    expected = {
+        "rows": 30,
+        "ratings": 25,
+        "missing": 5,
+        "duplicates": 0,
+        "rejected": 0,
+        "users": 5,
+        "items": 6,
+        "mean": 3.52,
+    }
     assert {name: result["input"][name] for name in expected} == pytest.approx(expected)
     rmse = {name: model["test"]["rmse"] for name, model in result["models"].items()}
     assert rmse == pytest.approx({"mean": 1.024695, "baseline": 0.736546, "regularized": 0.7585828}, abs=1e-6)

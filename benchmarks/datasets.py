@@ -1,0 +1,129 @@
+"""The benchmark inputs. Each is made on first use, and kept in RECSYS_BENCH_DIR or benchmarks/data."""
+
+import gzip
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from benchmarks.generate import SIZES, Size, chunks
+
+FOLDER = Path(os.environ.get("RECSYS_BENCH_DIR", Path(__file__).parent / "data"))
+Tables = Iterator[pa.Table]
+
+
+def _long_ids(size: Size) -> Tables:
+    def text(ids: pa.ChunkedArray) -> pa.Array:
+        encoded = ids.combine_chunks().dictionary_encode()
+        digits = [f"{id * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 2**128:032x}" for id in encoded.dictionary.to_pylist()]
+        return pa.array([f"{d[:8]}-{d[8:12]}-{d[12:16]}-{d[16:20]}-{d[20:]}" for d in digits]).take(encoded.indices)
+
+    for table in chunks(size):
+        yield table.set_column(0, "userId", text(table[0])).set_column(1, "movieId", text(table[1]))
+
+
+def _time_order(size: Size) -> Tables:
+    whole = pa.concat_tables(chunks(size)).sort_by("timestamp")
+    return (whole.slice(start, 1_000_000) for start in range(0, len(whole), 1_000_000))
+
+
+def _skewed(size: Size) -> Tables:
+    """One user has a twenty-fifth of the ratings, and one item an eighth."""
+    users, items = size.ratings // 8, size.ratings // 25
+    yield from chunks(Size(size.ratings - users - items, users, items))
+    rng = np.random.default_rng(1)
+    for user, item in ((np.zeros(items, int), np.arange(items) + 1), (np.arange(users) + 1, np.zeros(users, int))):
+        ratings, times = rng.integers(1, 11, len(user)) / 2, rng.integers(10**9, 17 * 10**8, len(user))
+        yield pa.table({"userId": user, "movieId": item, "rating": ratings, "timestamp": times})
+
+
+def _repeated(size: Size) -> Tables:
+    for table in chunks(size):
+        again = table.take(np.arange(0, len(table), 10))
+        again = again.set_column(2, "rating", pc.subtract(5.5, again[2])).set_column(
+            3, "timestamp", pc.add(again[3], 1)
+        )
+        yield pa.concat_tables([table, again])
+
+
+SHAPES: dict[str, Callable[[Size], Tables]] = {
+    "": chunks,
+    "text-ids": _long_ids,
+    "time": _time_order,
+    "many-users": lambda size: chunks(Size(size.ratings, size.ratings // 5, size.items)),
+    "many-items": lambda size: chunks(Size(size.ratings, size.users, size.ratings // 25)),
+    "skewed": _skewed,
+    "repeats": _repeated,
+}
+
+
+def _write_csv(tables: Tables, path: Path) -> None:
+    with path.open("wb") as file:
+        for index, table in enumerate(tables):
+            options = pyarrow.csv.WriteOptions(include_header=index == 0, quoting_style="none", quoting_header="none")
+            pyarrow.csv.write_csv(table, file, options)
+
+
+def _write(size: Size, tables: Tables, kind: str, path: Path) -> None:
+    if kind == "parquet":
+        first = next(tables)
+        with pq.ParquetWriter(path, first.schema) as writer:
+            writer.write_table(first)
+            for table in tables:
+                writer.write_table(table)
+    elif kind == "csv":
+        _write_csv(tables, path)
+    elif kind == "csv.gz":
+        _write_csv(tables, plain := path.with_suffix(".plain"))
+        with plain.open("rb") as source, gzip.open(path, "wb", compresslevel=1) as target:
+            shutil.copyfileobj(source, target)
+        plain.unlink()
+    elif kind == "jsonl":
+        for table in tables:
+            table.to_pandas().to_json(path, orient="records", lines=True, mode="a")
+    elif kind == "xlsx":
+        with path.open("wb") as file:
+            pa.concat_tables(tables).to_pandas().to_excel(file, index=False)
+    elif kind == "matrix.csv":  # 5,000 items, a fifth of the cells rated
+        cells = np.random.default_rng(0).integers(1, 26, (size.ratings // 1000, 5000), dtype=np.int8)
+        words = np.array(["", *"12345", *[""] * 20], dtype=object)
+        with path.open("w") as file:
+            file.write(",".join(["user", *(f"film {number}" for number in range(5000))]) + "\n")
+            file.writelines(f"u{user},{','.join(words[row])}\n" for user, row in enumerate(cells))
+    else:  # a folder of a thousand files
+        path.mkdir()
+        whole = pa.concat_tables(tables)
+        step, kind = len(whole) // 1000 + 1, kind.removeprefix("1000-")
+        for number, start in enumerate(range(0, len(whole), step)):
+            _write(size, iter([whole.slice(start, step)]), kind, path / f"{number}.{kind}")
+
+
+def dataset(size: str, kind: str = "parquet", shape: str = "") -> Path:
+    path = FOLDER / f"{size}{'-' * bool(shape)}{shape}.{kind}"
+    if not path.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        partial = FOLDER / f"partial-{os.getpid()}"
+        _write(SIZES[size], SHAPES[shape](SIZES[size]), kind, partial)
+        partial.rename(path)
+    return path
+
+
+def public_split(name: str) -> tuple[Path, Path]:
+    """Train and test files of a set in RECSYS_DATA_DIR, with every fifth row held out."""
+    source, names = Path(os.environ["RECSYS_DATA_DIR"], name), ["userId", "movieId", "rating", "timestamp"]
+    if source.suffix == ".csv":
+        ratings = pd.read_csv(source)
+    else:
+        ratings = pd.read_csv(source, sep="::", names=names, engine="python")
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    train, test = (FOLDER / f"{source.parent.name}-{side}.parquet" for side in ("train", "test"))
+    ratings[ratings.index % 5 != 4].to_parquet(train, index=False)
+    ratings[ratings.index % 5 == 4].to_parquet(test, index=False)
+    return train, test
