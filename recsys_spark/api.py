@@ -201,7 +201,7 @@ def recommend(
         catalogue = None if items is None else lists.read_catalogue(work, _input(items), others, released_since)
         found = top_lists(work, model, seen.frame, seen.count, ranking, users=chosen, catalogue=catalogue)
         if isinstance(ratings, pd.DataFrame):
-            return to_pandas(found.orderBy(*ids.order(found, USER), RANK))
+            return to_pandas(ids.ordered(found, USER, RANK))
         return Workspace.of(work.spark).freeze(found)
 
 
@@ -230,7 +230,7 @@ def to_wide(
     with checked.ratings_in(frame, InputOptions.of(options)) as ratings:
         names = matrix.headings(ratings.frame, across)
         packed = matrix.packed(ratings.frame, RATING, down, names)
-        ordered = ratings.with_outer_ids(packed.orderBy(*ids.order(packed, down)))
+        ordered = ratings.with_outer_ids(ids.ordered(packed, down))
         if isinstance(frame, pd.DataFrame):
             return to_pandas(matrix.spread(ordered, names))
         return matrix.spread(Workspace.of(frame.sparkSession).freeze(ordered), names)

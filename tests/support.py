@@ -63,3 +63,26 @@ def require(found, what):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
     return found
+
+
+def xxhash64(*longs):
+    """XXH64 of each eight-byte value in turn, seeded with 42 and then with the hash so far, as Spark documents."""
+    p1, p2, p3, p4, p5 = (
+        0x9E3779B185EBCA87,
+        0xC2B2AE3D27D4EB4F,
+        0x165667B19E3779F9,
+        0x85EBCA77C2B2AE63,
+        0x27D4EB2F165667C5,
+    )
+    mask, state = 2**64 - 1, 42
+
+    def rotate(value, bits):
+        return (value << bits | value >> (64 - bits)) & mask
+
+    for value in longs:
+        state = (state + p5 + 8 & mask) ^ (rotate(value * p2 & mask, 31) * p1 & mask)
+        state = rotate(state, 27) * p1 + p4 & mask
+        state = (state ^ state >> 33) * p2 & mask
+        state = (state ^ state >> 29) * p3 & mask
+        state ^= state >> 32
+    return state

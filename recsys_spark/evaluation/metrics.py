@@ -104,8 +104,8 @@ def user_errors(folds: Sequence[Errors]) -> UserErrors:
     )
     pairs = list(combinations_with_replacement(range(len(names)), 2))
     sums = [F.sum(name) for name in names] + [F.sum(F.col(names[a]) * F.col(names[b])) for a, b in pairs]
-    users, *values = per_user.agg(F.count("*"), *sums).collect()[0]
+    users, fourth_powers, *values = per_user.agg(F.count("*"), F.sum(F.pow("n", 4)), *sums).collect()[0]
     products = np.zeros((len(names), len(names)))
     for (a, b), value in zip(pairs, values[len(names) :], strict=True):
         products[a, b] = products[b, a] = value
-    return UserErrors(users, np.array(values[: len(names)]), products)
+    return UserErrors(users, np.array(values[: len(names)]), products, fourth_powers)

@@ -76,7 +76,7 @@ def _working(fold: Fold, model: Model, catalogue: DataFrame | None) -> list[Json
     joined, parts = model.join(grid)
     values = {name: getattr(parts, name) for name in ("user_bias", "item_bias", "factor_term", "unclamped", PREDICTION)}
     cells = joined.select(*IDS, RATING, HELD_OUT, *[value.alias(name) for name, value in values.items()])
-    return _records(_titled(cells, catalogue).orderBy(*ids.order(rows, ITEM), *ids.order(rows, USER)))
+    return _records(ids.ordered(_titled(cells, catalogue), ITEM, USER))
 
 
 def profile(fold: Fold, name: str, catalogue: DataFrame | None) -> Json:

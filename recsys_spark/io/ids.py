@@ -57,10 +57,12 @@ def key(frame: DataFrame, name: str) -> Column:
     return F.coalesce(as_integer(column), F.xxhash64(column)) if is_text(frame, name) else column
 
 
-def order(frame: DataFrame, name: str) -> list[Column]:
-    """Integers by value, and then the rest as text."""
-    column = F.col(name)
-    return [as_integer(column).asc_nulls_last(), column] if is_text(frame, name) else [column]
+def ordered(frame: DataFrame, *names: str) -> DataFrame:
+    """Sorted by these columns. Text ids that are integers go by value, before the rest."""
+    numbers = {f"{name}_as_number": as_integer(F.col(name)) for name in names if is_text(frame, name)}
+    keys = [key for name in names for key in (f"{name}_as_number", name) if key == name or key in numbers]
+    keyed = frame.withColumns(numbers) if numbers else frame
+    return keyed.orderBy(*map(F.asc_nulls_last, keys)).drop(*numbers)
 
 
 def converted(table: DataFrame, name: str, kind: DataType) -> DataFrame:

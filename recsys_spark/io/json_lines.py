@@ -33,7 +33,7 @@ def keys(lines: list[str], source: str) -> tuple[str, ...] | None:
 def as_table(engine: Engine, lines: DataFrame, names: tuple[str, ...], *, label: str, by_driver: bool) -> Table:
     line, parsed = F.col("value"), F.col("parsed")
     # Python writes a missing number as NaN, which is not JSON.
-    valid = F.when(line.contains("NaN"), F.regexp_replace(line, r'(": ?)NaN([,}])', "$1null$2")).otherwise(line)
+    valid = F.when(line.contains("NaN"), F.regexp_replace(line, r'(": ?)NaN([,}])', "$1 null$2")).otherwise(line)
     schema = StructType([StructField(name, StringType()) for name in names])
     frame = lines.where(F.btrim(line, F.lit(" \t")) != "").withColumn("parsed", F.from_json(valid, schema))
     is_object = F.btrim(line, F.lit(" \t")).endswith("}") & F.coalesce(*[parsed[name] for name in names]).isNotNull()

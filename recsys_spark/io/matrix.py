@@ -13,7 +13,7 @@ CELLS = "cells"
 
 def headings(frame: DataFrame, role: str) -> list[str]:
     """The ids that head the columns, in order."""
-    found = frame.select(role).distinct().orderBy(*ids.order(frame, role)).take(MAX_WRITTEN_COLUMNS + 1)
+    found = ids.ordered(frame.select(role).distinct(), role).take(MAX_WRITTEN_COLUMNS + 1)
     if len(found) > MAX_WRITTEN_COLUMNS:
         raise InputError(
             f"the matrix would have over {MAX_WRITTEN_COLUMNS:,} columns, which is the limit. Write it long."

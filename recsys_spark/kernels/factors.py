@@ -135,7 +135,7 @@ class ItemSide:
         return Sums(block.items, per_item, np.append(moments, block.counts @ variances[:, 0]))
 
 
-def _solve_items(features: Array, prior: Prior, tau: float, items: slice, triangles: Array) -> Array:
+def solve_items(features: Array, prior: Prior, tau: float, items: slice, triangles: Array) -> Array:
     """For each item: theta, its variances, and the expected squared error of its ratings."""
     size = len(prior.precision)
     row, column = np.triu_indices(size + 1)
@@ -188,7 +188,7 @@ def fit(
         return ItemSide(regressors(theta), summed, users, tau, fewest_user_ratings)
 
     for sweep in range(sweeps):
-        solved, overall = blocks.total(item_side().sweep, partial(_solve_items, item_features, items, tau))
+        solved, overall = blocks.total(item_side().sweep, partial(solve_items, item_features, items, tau))
         theta, variances = solved[:, :size], solved[:, size:-1]
         hold = sweep < HELD_SWEEPS
         users = users.updated(overall[:-1].reshape(width + size, -1), hold_precision=hold)

@@ -20,6 +20,7 @@ class UserErrors:
     users: int
     totals: Array
     products: Array
+    fourth_powers: float  # of the users' numbers of ratings
 
     def _gradient(self, model: int) -> Array:
         """How the model's RMSE moves with the totals (the delta method)."""
@@ -37,4 +38,6 @@ class UserErrors:
         # A few heavy users make for fewer units than there are users.
         units = max(self.totals[0] ** 2 / self.products[0, 0], 2.0)
         variance = max(gradient @ self.products @ gradient, 0.0) * units / (units - 1)
-        return float(np.interp(1 / (units - 1), 1 / _FREEDOM, _T) * np.sqrt(variance))
+        # The variance is itself estimated mostly from the heaviest users (Satterthwaite's degrees of freedom).
+        freedom = max(self.products[0, 0] ** 2 / self.fourth_powers - 1, 1.0)
+        return float(np.interp(1 / freedom, 1 / _FREEDOM, _T) * np.sqrt(variance))

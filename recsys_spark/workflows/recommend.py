@@ -61,7 +61,7 @@ def recommend(
     found = audience.lists(job, model, job.ratings(source, unique=False))
     result = {"model": model.name, "top": job.settings.recommend.top, **list_counts(found), "out": out}
     if output:
-        output.write(found.orderBy(*ids.order(found, USER), RANK) if output.is_file else found)
+        output.write(ids.ordered(found, USER, RANK) if output.is_file else found)
     if user is not None:
         result |= {"user": user, "recommendations": [row.asDict() for row in found.orderBy(RANK).collect()]}
     return result

@@ -39,7 +39,7 @@ def _write_matrix(output: Output, model: Model, scored: DataFrame, rows: str) ->
         return
     cells = F.array_join(F.col(matrix.CELLS).cast("array<string>"), ",")
     line = F.concat(csv_text(F.col(rows).cast("string")), F.lit(","), cells)
-    output.write_csv([rows, *names], packed.orderBy(*ids.order(packed, rows)).select(line))
+    output.write_csv([rows, *names], ids.ordered(packed, rows).select(line))
 
 
 def score(job: Job, path: str, pairs: str | None, out: str, *, wide: bool, explain: bool) -> Json:
@@ -51,7 +51,7 @@ def score(job: Job, path: str, pairs: str | None, out: str, *, wide: bool, expla
     if wide:
         _write_matrix(output, model, scored, ITEM if job.settings.input.rows == "items" else USER)
     elif output.is_file and pairs is None:
-        output.write(scored.orderBy(*[column for name in IDS for column in ids.order(scored, name)]))
+        output.write(ids.ordered(scored, *IDS))
     else:
         output.write(scored)
     return {"model": model.name, "rows": rows.count, "rejected": rows.rejected, "out": out}

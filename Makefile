@@ -1,0 +1,67 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+HAS_JAVA := $(BIN)/python -c "import sys; from recsys_spark.engine.jvm import has_java; sys.exit(not has_java())"
+COMPAT_VERSIONS ?= 3.5.10 4.3.0
+
+.PHONY: run install test test-quick test-sail test-spark test-compat lint dist bench clean
+
+run: install
+	@$(BIN)/recsys-spark evaluate $(if $(RATINGS),"$(RATINGS)",examples/ratings.csv --test examples/test.csv) $(ARGS)
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('Python 3.11 or later is needed: make PYTHON=...')"
+	@echo "Installing into $(VENV). PySpark is large, so this takes a minute or two." >&2
+	@$(PYTHON) -m venv $(VENV)
+	@$(INSTALL) --editable ".[sail,report,excel]" >&2
+	@touch $@
+
+$(VENV)/.developing: $(VENV)/.installed
+	@$(INSTALL) --editable ".[test,lint]"
+	@touch $@
+
+test: test-sail test-spark
+
+test-quick: $(VENV)/.developing
+	$(BIN)/pytest -q --engine sail -m "not slow" $(ARGS)
+
+test-sail: $(VENV)/.developing
+	$(BIN)/pytest -q --engine sail $(ARGS)
+
+test-spark: $(VENV)/.developing
+	@if $(HAS_JAVA); then $(BIN)/pytest -q --engine spark $(ARGS); else \
+		printf '\n%s\n\n' '******** NO JAVA: EVERY SPARK TEST WAS SKIPPED. Install Java 17 or later. ********' >&2; \
+		test -z "$$CI"; fi
+
+test-compat: $(COMPAT_VERSIONS:%=test-compat-%)
+
+# The oldest PySpark goes with the oldest NumPy, pandas and Arrow that we declare.
+test-compat-%:
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --quiet --editable ".[report,excel,test]" "pyspark[connect]==$*" \
+		$(if $(filter 3.%,$*),"numpy==1.26.*" "pandas==2.2.*" "pyarrow==15.*" "click==8.2.*")
+	.venv-$*/bin/pytest -q --engine spark $(ARGS)
+
+lint: $(VENV)/.developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+dist: install
+	$(BIN)/python scripts/bundle.py dist
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+
+.venv-peers/.installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement $<
+	@touch $@
+
+bench: install .venv-peers/.installed
+	$(BIN)/python -m benchmarks $(SUITES)
+
+clean:
+	rm -rf .venv .venv-* build dist *.egg-info benchmarks/data

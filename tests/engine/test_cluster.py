@@ -1,0 +1,177 @@
+"""A real standalone cluster and a real Spark Connect server, on loopback."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyspark
+import pytest
+
+from tests.support import COMMAND, EXAMPLE, EXAMPLE_TEST, PROJECT, free_port, own_environment, synthetic
+
+pytestmark = [pytest.mark.slow, pytest.mark.only("spark")]
+BIN = Path(pyspark.__file__).parent / "bin"
+ENVIRONMENT = {
+    "SPARK_HOME": str(BIN.parent),
+    "SPARK_DAEMON_MEMORY": "512m",
+    "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1",
+}
+
+
+@contextmanager
+def serving(command, port, folder):
+    """Runs a server, with all that it starts, until the block ends."""
+    with (folder / f"{port}.log").open("w") as log:
+        environment = own_environment(**ENVIRONMENT, SPARK_LOCAL_DIRS=str(folder))
+        process = subprocess.Popen(
+            map(str, command), stdout=log, stderr=log, cwd=folder, env=environment, start_new_session=True
+        )
+    try:
+        for _ in range(600):
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            assert process.poll() is None, Path(log.name).read_text()
+            time.sleep(0.2)
+        yield process
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("cluster"), free_port()
+    master = f"spark://127.0.0.1:{port}"
+
+    def daemon(name, port, *more):
+        where = ["--host", "127.0.0.1", "--port", port, "--webui-port", free_port()]
+        return serving([BIN / "spark-class", f"org.apache.spark.deploy.{name}", *where, *more], port, folder)
+
+    with ExitStack() as running:
+        running.enter_context(daemon("master.Master", port))
+        sizes = ["--cores", 1, "--memory", "1g"]
+        workers = [
+            running.enter_context(daemon("worker.Worker", free_port(), *sizes, "-d", folder / f"w{n}", master))
+            for n in range(2)
+        ]
+        yield master, workers
+
+
+@pytest.fixture(scope="module")
+def submit(cluster, tmp_path_factory):
+    """spark-submit of what `make dist` builds, from a folder outside the checkout."""
+    folder = tmp_path_factory.mktemp("elsewhere")
+    subprocess.run([sys.executable, PROJECT / "scripts/bundle.py", folder], check=True)
+
+    def start(job, *arguments):
+        command = [BIN / "spark-submit", "--master", cluster[0], "--py-files", "recsys_spark.zip"]
+        for setting in ("driver.host=127.0.0.1", "ui.enabled=false", "sql.shuffle.partitions=4"):
+            command += ["--conf", f"spark.{setting}"]
+        command += [f"jobs/{job}.py", *arguments, "--json"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(list(map(str, command)), cwd=folder, env=own_environment(**ENVIRONMENT), **pipes)
+
+    return start
+
+
+def result_of(process):
+    output, errors = process.communicate(timeout=600)
+    assert process.returncode == 0, errors
+    return json.loads(output)
+
+
+def assert_worked_example(result):
+    baseline = result["models"]["baseline"]
+    assert [baseline[side]["rmse"] for side in ("train", "test")] == pytest.approx([0.4708886, 0.736546], abs=1e-6)
+
+
+def predictions(folder):
+    return pd.read_parquet(folder).sort_values(["user_id", "item_id"]).prediction
+
+
+def test_spark_submit_gives_the_numbers_of_local_mode(submit, run, tmp_path):
+    # Neither our flag nor our defaults may override spark-submit's master, and these models need no Python there.
+    odd_name = shutil.copy(EXAMPLE_TEST, tmp_path / "_test [1].csv")
+    assert_worked_example(result_of(submit("evaluate", EXAMPLE, "--test", odd_name, "--master", "no-such-master")))
+    result_of(submit("train", EXAMPLE, "--out", tmp_path / "model"))
+    result_of(submit("score", tmp_path / "model", "--all-pairs", "--out", tmp_path / "cluster"))
+    run("train", EXAMPLE, "--out", tmp_path / "local-model")
+    run("score", tmp_path / "local-model", "--all-pairs", "--out", tmp_path / "local")
+    np.testing.assert_allclose(predictions(tmp_path / "cluster"), predictions(tmp_path / "local"), atol=1e-12)
+
+
+def test_losing_an_executor_in_mid_fit_changes_nothing(cluster, submit, run, tmp_path):
+    synthetic(users=200, items=80, count=5000).to_parquet(tmp_path / "r.parquet")
+    train = [
+        tmp_path / "r.parquet",
+        "--model=factors",
+        "--set=factors.sweeps=4",
+        "--set=engine.block_ratings=1700",
+        "--out",
+    ]
+    process = submit("train", *train, tmp_path / "survivor")
+    assert any(re.search("Pass 8 over 3 blocks", line) for line in process.stderr)
+    tasks = Path(f"/proc/{cluster[1][0].pid}/task").iterdir()
+    (executor,) = [int(child) for task in tasks for child in (task / "children").read_text().split()]
+    os.kill(executor, signal.SIGKILL)
+    result_of(process)
+    run("train", *train, tmp_path / "undisturbed")
+    for name in ("survivor", "undisturbed"):
+        run("score", tmp_path / name, "--all-pairs", "--out", tmp_path / f"{name}-scores")
+    np.testing.assert_allclose(
+        *(predictions(tmp_path / f"{name}-scores") for name in ("survivor", "undisturbed")), atol=1e-4
+    )
+
+
+@pytest.mark.skipif(pyspark.__version__ < "4", reason="the PySpark 3.5 package has no Connect server")
+def test_spark_connect(run, tmp_path):
+    port = free_port()
+    command = [
+        BIN / "spark-submit",
+        "--class",
+        "org.apache.spark.sql.connect.service.SparkConnectServer",
+        "--master",
+        "local[2]",
+    ]
+    for setting in (
+        f"connect.grpc.binding.port={port}",
+        "connect.grpc.binding.address=127.0.0.1",
+        "ui.enabled=false",
+        "sql.shuffle.partitions=2",
+    ):
+        command += ["--conf", f"spark.{setting}"]
+
+    def remote(*arguments):
+        command = [*COMMAND, *map(str, arguments), "--remote", f"sc://127.0.0.1:{port}", "--json"]
+        return result_of(
+            subprocess.Popen(command, env=own_environment(), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        )
+
+    nightly = [
+        "nightly",
+        EXAMPLE,
+        "--pairs",
+        EXAMPLE_TEST,
+        "--set=engine.block_ratings=15",
+        "--set=regularized.sweeps=3",
+        "--out",
+    ]
+    with serving([*command, "spark-internal"], port, tmp_path):
+        assert_worked_example(remote("evaluate", EXAMPLE, "--test", EXAMPLE_TEST))
+        names = {
+            "remote": remote(*nightly, tmp_path / "remote")["run"],
+            "local": run(*nightly, tmp_path / "local").json["run"],
+        }
+    lists = [predictions(tmp_path / root / "runs" / name / "recommendations") for root, name in names.items()]
+    np.testing.assert_allclose(*lists, atol=1e-6)

@@ -1,0 +1,85 @@
+import gc
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import recsys_spark as rs
+from recsys_spark.engine.files import ArrowFiles
+from recsys_spark.engine.hadoop import HadoopFiles
+from recsys_spark.engine.workspace import Workspace
+from tests.support import COMMAND, EXAMPLE, own_environment, synthetic
+
+
+def test_a_callers_session_is_left_running_and_unchanged(spark, run):
+    before = spark.conf.get("spark.sql.session.timeZone")
+    assert run("evaluate", EXAMPLE, "--conf", "spark.sql.session.timeZone=UTC").status == 0
+    assert (spark.range(3).count(), spark.conf.get("spark.sql.session.timeZone")) == (3, before)
+
+
+def test_the_library_frees_what_it_materialises(spark, engine):
+    def held():
+        gc.collect()
+        Workspace.of(spark)
+        folders = Path(os.environ.get("TMPDIR", "/tmp")).glob(f"recsys-spark-*-{os.getpid()}-*")
+        cached = set(spark.sparkContext._jsc.getPersistentRDDs()) if engine == "spark" else set()
+        return cached | {path for folder in folders for path in folder.rglob("*.parquet")}
+
+    before, ratings = held(), synthetic()
+    model = rs.Regularized().fit(ratings)
+    rs.evaluate(model, ratings)
+    rs.recommend(model, ratings)
+    assert held() - before
+    model.release()
+    if engine == "spark":
+        assert rs.read_ratings(spark, EXAMPLE).count() == 25
+    assert held() - before == set()
+
+
+@pytest.mark.only("sail")
+@pytest.mark.slow
+def test_with_no_java_sail_runs_and_says_so_and_with_neither_the_message_says_what_to_install(tmp_path):
+    def without_java(*command):
+        return subprocess.run(command, env=own_environment(JAVA_HOME=str(tmp_path)), capture_output=True, text=True)
+
+    done = without_java(*COMMAND, "evaluate", EXAMPLE, "--json")
+    assert (json.loads(done.stdout)["engine"], "No Java found" in done.stderr) == ("sail", True)
+    assert "Install Java" in without_java(*COMMAND, "evaluate", EXAMPLE, "--engine", "spark").stderr
+    no_sail = "import sys; sys.modules['pysail'] = None; from recsys_spark.cli import main; main()"
+    done = without_java(sys.executable, "-c", no_sail, "evaluate", EXAMPLE)
+    assert (done.returncode, "Java 17" in done.stderr, "[sail]" in done.stderr) == (2, True, True)
+
+
+@pytest.mark.only("spark")
+@pytest.mark.slow
+def test_spark_starts_without_noise_and_yields_to_spark_defaults(tmp_path):
+    (tmp_path / "spark-defaults.conf").write_text("spark.master local[1]\nspark.sql.shuffle.partitions 3\n")
+    names = "'spark.master', 'spark.sql.shuffle.partitions', 'spark.driver.bindAddress'"
+    script = f"import recsys_spark as rs; print(*map(rs.session().conf.get, [{names}]))"
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env=own_environment(SPARK_CONF_DIR=str(tmp_path)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.stdout, done.stderr) == ("local[1] 3 127.0.0.1\n", "")
+
+
+@pytest.mark.parametrize("kind", ["arrow", pytest.param("hadoop", marks=pytest.mark.only("spark"))])
+def test_the_file_systems_for_uris(spark, tmp_path, kind):
+    base = tmp_path.as_uri()
+    files = ArrowFiles(base) if kind == "arrow" else HadoopFiles(spark, base)
+    base = files.resolve(base)
+    for text in ("old", "new"):
+        files.write_text(f"{base}/a/b/note", text)
+    files.rename(f"{base}/a", f"{base}/c")
+    assert [(entry.path, entry.size) for entry in files.walk(base)] == [(f"{base}/c/b/note", 3)]
+    if kind == "hadoop":
+        files.write_text(f"{base}/next", "next")
+        files.rename_over(f"{base}/next", f"{base}/c/b/note")
+    assert files.read_text(f"{base}/c/b/note") == ("new" if kind == "arrow" else "next")
+    files.delete(f"{base}/c")
+    assert files.children(base) == []

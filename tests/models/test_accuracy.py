@@ -1,0 +1,65 @@
+"""Test RMSE with every fifth data row held out. The exact figures are from pandas and Surprise 1.1.5."""
+
+import pytest
+
+from tests.support import PUBLIC, every_fifth, synthetic
+
+EXACT = {
+    "ml-2018": {"mean": 1.038110, "baseline": 0.902062, "regularized": 0.867691},
+    "ml-2016": {"mean": 1.051111, "baseline": 0.923060, "regularized": 0.886913},
+    "tweetings": {"mean": 1.895175, "baseline": 1.662910, "regularized": 1.582707},
+}
+AT_MOST = {"ml-2018": (0.862, 0.820), "ml-2016": (0.882, 0.846), "tweetings": (1.530, 1.525)}
+SELF_TUNING = ["--model=regularized", "--model=factors"]
+
+
+def held_out(outcome, metric="rmse"):
+    return {name: model["test"][metric] for name, model in outcome.json["models"].items()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PUBLIC)
+def test_public_sets(run, data, tmp_path, name):
+    evaluate = ["evaluate", data / PUBLIC[name], "--test", every_fifth(data / PUBLIC[name], tmp_path)]
+    surprise = [f"--set=regularized.{setting}" for setting in ("reg_user=15", "reg_item=10", "sweeps=10")]
+    assert held_out(run(*evaluate, "--model=baseline", "--model=regularized", *surprise)) == pytest.approx(
+        EXACT[name], abs=5e-7
+    )
+    found = held_out(run(*evaluate, *SELF_TUNING))
+    assert found["regularized"] <= AT_MOST[name][0]
+    assert found["factors"] <= AT_MOST[name][1]
+
+
+@pytest.mark.slow
+def test_lists_on_movielens(run, data, tmp_path):
+    source = data / PUBLIC["ml-2018"]
+    outcome = run(
+        "evaluate", source, "--test", every_fifth(source, tmp_path), "--top=10", "--model=baseline", *SELF_TUNING
+    )
+    ndcg = held_out(outcome, "ndcg")
+    assert outcome.json["popularity"]["ndcg"] == pytest.approx(0.155, abs=1e-3)
+    assert ndcg["factors"] >= 0.30
+    assert min(ndcg.values()) >= 0.155 - 0.005
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"users": 300, "items": 30, "count": 8500, "tastes": 0, "noise": 0.8},
+        {"users": 6000, "items": 1500, "count": 12_000, "tastes": 3, "noise": 0.7},
+        {"users": 40, "items": 30, "count": 600, "tastes": 0, "noise": 0.8},
+    ],
+    ids=["dense", "very sparse", "small"],
+)
+def test_factors_is_not_noticeably_worse_where_there_is_little_for_it_to_find(run, tmp_path, shape):
+    synthetic(**shape).to_parquet(tmp_path / "r.parquet")
+    found = held_out(run("evaluate", tmp_path / "r.parquet", *SELF_TUNING))
+    assert found["factors"] < 1.015 * found["regularized"] < found["mean"]
+
+
+def test_too_large_an_item_side_is_refused_before_the_fit(run, tmp_path):
+    synthetic(users=50, items=3000, count=9000).to_parquet(tmp_path / "r.parquet")
+    assert (
+        "engine.max_item_mb=2"
+        in run("evaluate", tmp_path / "r.parquet", "--model=factors", "--set=engine.max_item_mb=1").error
+    )

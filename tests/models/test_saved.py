@@ -1,0 +1,77 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+import recsys_spark as rs
+from tests.support import FIXTURES
+
+RELEASED = FIXTURES / "format-1"
+PAIRS = pd.DataFrame({"user_id": ["Alice", "Bob", "Zoe"], "item_id": ["Ocean’s 8", "Peter Rabbit", "Peter Rabbit"]})
+
+
+def by_hand(folder):
+    """The documented format, read without the product."""
+    manifest = json.loads((folder / "manifest.json").read_text())
+
+    def vector(side, key, wanted):
+        rows = [row for row in pd.read_parquet(folder / side).to_dict("records") if row[key] == wanted]
+        return [rows[0]["bias"], *map(float, rows[0].get("factors", []))] if rows else manifest[side]["unknown"]
+
+    for user, item in PAIRS.itertuples(index=False):
+        (user_bias, *p), (item_bias, *q) = vector("users", "user_id", user), vector("items", "item_id", item)
+        yield min(5, max(1, manifest["mean"] + user_bias + item_bias + sum(a * b for a, b in zip(p, q, strict=True))))
+
+
+@pytest.mark.parametrize("name", ["mean", "baseline", "regularized", "factors"])
+def test_models_saved_in_format_1_still_open(spark, example, name):
+    model = rs.load_model(spark, RELEASED / name)
+    assert (model.name, model.mean) == (name, pytest.approx(3.52))
+    assert list(model.predict(PAIRS).prediction) == pytest.approx(list(by_hand(RELEASED / name)))
+    assert rs.recommend(model, example).count() == 30 - 25
+
+
+def test_a_nightly_root_in_format_1_still_opens(run, tmp_path):
+    root = shutil.copytree(RELEASED / "nightly", tmp_path / "root")
+    assert [each["status"] for each in run("history", root).json["runs"]] == ["published", "published"]
+    assert run("show", root).json["model"] == "regularized"
+    run("rollback", root)
+    assert run("show", root).json["model"] == "baseline"
+
+
+def edit_manifest(**changes):
+    def edit(folder):
+        path = folder / "manifest.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (shutil.rmtree, "does not exist"),
+        (lambda folder: (folder / "manifest.json").unlink(), "no manifest.json"),
+        (lambda folder: (folder / "manifest.json").write_text('{"format": "rec'), "damaged"),
+        (lambda folder: shutil.rmtree(folder / "users"), "damaged"),
+        (lambda folder: next((folder / "items").glob("*.parquet")).write_bytes(b"PAR1 cut"), "damaged"),
+        (
+            lambda folder: shutil.copy(next((folder / "items").glob("*.parquet")), folder / "items/part-9.parquet"),
+            "should have 6",
+        ),
+        (edit_manifest(mean=None), "damaged"),
+        (edit_manifest(format_version=2), "newer"),
+    ],
+)
+def test_a_damaged_or_newer_model_gets_a_clear_error(run, tmp_path, damage, words):
+    damage(folder := shutil.copytree(RELEASED / "factors", tmp_path / "model"))
+    assert words in run("show", folder).error
+
+
+def test_show_prints_the_mean_and_the_biases(run):
+    shown = run("show", RELEASED / "baseline", "--limit", 4).json
+    expected = {"Carol": 4.4, "Alice": 23 / 6, "Dave": 3, "Bob": 2.25}
+    assert {row["user_id"]: row["bias"] + 3.52 for row in shown["user_biases"]} == pytest.approx(expected)
+    text = run("show", RELEASED / "baseline", "--limit", 4, as_json=False).out
+    assert all(words in text for words in ("3.52", "-1.2700", "(1 more)"))
