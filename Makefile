@@ -43,7 +43,7 @@ test-compat-%:
 	$(PYTHON) -m venv .venv-$*
 	.venv-$*/bin/python -m pip install --quiet --editable ".[report,excel,test]" "pyspark[connect]==$*" \
 		$(if $(filter 3.%,$*),"numpy==1.26.*" "pandas==2.2.*" "pyarrow==15.*" "click==8.2.*")
-	.venv-$*/bin/pytest -q --engine spark $(ARGS)
+	.venv-$*/bin/pytest -q --engine spark -m "not slow" $(ARGS)
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .

@@ -18,7 +18,6 @@ from pyspark.ml.util import (
     DefaultParamsReader,
     DefaultParamsWritable,
     DefaultParamsWriter,
-    MLReadable,
     MLWritable,
 )
 from pyspark.sql import DataFrame
@@ -81,7 +80,7 @@ class RatingPredictor(
         return self._copyValues(RatingPredictorModel(MODELS[name].of(settings).fit(ratings)))
 
 
-class RatingPredictorModel(ml.Model, _RatingParams, MLReadable["RatingPredictorModel"], MLWritable):
+class RatingPredictorModel(ml.Model, _RatingParams, DefaultParamsReadable["RatingPredictorModel"], MLWritable):
     """Adds the prediction column to every row. `fitted` is the library's model."""
 
     def __init__(self, fitted: Model | None = None) -> None:

@@ -1,6 +1,6 @@
 """Spark MLlib's ALS at rank 32 and 10 sweeps.
 
-Usage: mllib.py evaluate RATINGS [TEST] | train RATINGS MODEL | recommend MODEL OUT
+Usage: mllib.py evaluate RATINGS [--test TEST | --save MODEL]  or  mllib.py recommend MODEL OUT
 """
 
 import json
@@ -25,13 +25,14 @@ def report(model: ALSModel, train: DataFrame, test: DataFrame) -> None:
 
 if action == "recommend":
     ALSModel.load(source).recommendForAllUsers(10).write.mode("overwrite").parquet(rest[0])
-elif action == "train":
-    als.fit(spark.read.parquet(source)).write().overwrite().save(rest[0])
 else:
     ratings = spark.read.parquet(source).select("userId", "movieId", "rating")
-    if rest:
-        train, test = ratings, spark.read.parquet(rest[0])
+    if rest[:1] == ["--test"]:
+        train, test = ratings, spark.read.parquet(rest[1])
     else:  # the rows that recsys-spark holds out by default
         draw = F.pmod(F.xxhash64(F.lit(0).cast("long"), "userId", "movieId"), F.lit(2**32))
         train, test = ratings.where(draw >= round(0.2 * 2**32)), ratings.where(draw < round(0.2 * 2**32))
-    report(als.fit(train), train, test)
+    fitted = als.fit(train)
+    report(fitted, train, test)
+    if rest[:1] == ["--save"]:  # a second or two, which spares a second fit
+        fitted.save(rest[1])

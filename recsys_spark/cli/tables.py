@@ -1,5 +1,6 @@
 """Results as text for people."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ from recsys_spark.cli.terminal import printable
 
 Json = dict[str, Any]
 _BREAKDOWNS = {"basis": "Known ids", "user_ratings": "User's ratings", "item_ratings": "Item's ratings"}
+_ACCOUNTING = "{rows:,} = {ratings:,} ratings + {missing:,} missing + {duplicates:,} repeated + {rejected:,} rejected"
 _LIST_METRICS = ("ndcg", "precision", "recall", "coverage")
 
 
@@ -20,7 +22,8 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     cells = [list(header), *[[_cell(value) for value in row] for row in rows]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     numeric = [
-        any(isinstance(row[at], int | float) or str(row[at]).endswith("%") for row in rows) for at in range(len(header))
+        any(isinstance(row[at], int | float) or re.fullmatch(r"[-\d.]+%", str(row[at])) for row in rows)
+        for at in range(len(header))
     ]
     aligned = (
         [
@@ -49,9 +52,7 @@ def _input(result: Json) -> dict[str, object]:
     return {
         "Input": f"{result['source']} ({found['format']}; {found['layout']})",
         "Columns": ", ".join(f"{role} = {name}" for role, name in found["columns"].items()),
-        "Rows": "{rows:,} = {ratings:,} ratings + {missing:,} missing + {duplicates:,} repeated + {rejected:,} rejected".format(
-            **found
-        ),
+        "Rows": _ACCOUNTING.format(**found),
         "Ratings": "{users:,} users, {items:,} items, mean {mean:.4f}, scale {scale[0]:g} to {scale[1]:g}".format(
             **found
         ),
@@ -76,7 +77,8 @@ def _verdict(name: str, result: Json) -> str:
         return "best"
     if against["interval"] is None:
         return f"{against['difference']:+.4f}, too few users to tell"
-    return f"{against['difference']:+.4f} ({_span(against['interval'], '+.4f')}), {'real' if against['real'] else 'may be chance'}"
+    verdict = "real" if against["real"] else "may be chance"
+    return f"{against['difference']:+.4f} ({_span(against['interval'], '+.4f')}), {verdict}"
 
 
 def _comparison(result: Json) -> str:
@@ -147,7 +149,8 @@ def lists(result: Json) -> str:
         fallback = f" ({result['fallback_users']:,} unknown to the model, who got a fallback list)" * bool(
             result["fallback_users"]
         )
-        return f"Wrote {result['rows']:,} recommendations for {result['users']:,} users{fallback} into {printable(result['out'])}."
+        wrote = f"Wrote {result['rows']:,} recommendations for {result['users']:,} users"
+        return f"{wrote}{fallback} into {printable(result['out'])}."
     user, found = printable(result["user"]), result["recommendations"]
     if not found:
         return f"User {user} has rated every candidate."

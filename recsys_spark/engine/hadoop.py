@@ -60,7 +60,7 @@ class _Writer(io.RawIOBase):
 
 class HadoopFiles(Files):
     def __init__(self, spark: SparkSession, path: str) -> None:
-        self._jvm: Any = spark._jvm
+        self._jvm = cast(Any, spark._jvm)
         self._hadoop = self._jvm.org.apache.hadoop.fs
         self._conf = spark._jsparkSession.sessionState().newHadoopConf()
         self._system = self._hadoop.Path(path).getFileSystem(self._conf)

@@ -42,6 +42,7 @@ JAVA_OPTIONS = (
     "-XX:NewSize=320m",
     "-XX:MetaspaceSize=256m",  # or loading Spark's classes alone sets off several full collections
     "-XX:-DontCompileHugeMethods",  # Spark generates some
+    "-XX:ReservedCodeCacheSize=256m",
     "-XX:-UsePerfData",
 )
 # A small run is all planning and compiling, so it does as little of either as it can.

@@ -26,7 +26,7 @@ from recsys_spark.errors import InputError
 
 T = TypeVar("T")
 U = TypeVar("U")
-Batches = Iterable[pa.RecordBatch]
+Batches = Iterator[pa.RecordBatch]
 Keyed = Iterable[tuple[int, U]]
 
 ALIGNMENT = 64
@@ -166,7 +166,7 @@ class Parcels(Generic[T]):
         rows = sorted(self.frame.collect(), key=lambda row: row.key)
         return [(row.key, pickle.loads(row.parcel)) for row in rows]
 
-    def to_frame(self, unpack: Callable[[T], Batches], schema: StructType) -> DataFrame:
+    def to_frame(self, unpack: Callable[[T], Iterable[pa.RecordBatch]], schema: StructType) -> DataFrame:
         def task(batches: Batches) -> Batches:
             for _, parcel in _rows(batches):
                 yield from unpack(pickle.loads(parcel))

@@ -4,11 +4,14 @@ import atexit
 import importlib.util
 import os
 import shutil
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from pyspark.sql import SparkSession
 
@@ -96,7 +99,12 @@ def _start_sail(settings: EngineSettings, _small_input: bool, cleanup: ExitStack
     server.start(background=True)
     cleanup.callback(server.stop)
     assert server.listening_address is not None
-    return _remote_session(f"sc://127.0.0.1:{server.listening_address[1]}", settings.conf)
+    spark = _remote_session(f"sc://127.0.0.1:{server.listening_address[1]}", settings.conf)
+    _ = spark.version  # once it has answered, the server has set its own handler for Ctrl-C
+    if threading.current_thread() is threading.main_thread():
+        # That handler would shut the server down under its client, which then retries for ten minutes.
+        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+    return spark
 
 
 def _connect(settings: EngineSettings, _small_input: bool, _cleanup: ExitStack) -> SparkSession:
@@ -109,7 +117,8 @@ def _connect(settings: EngineSettings, _small_input: bool, _cleanup: ExitStack) 
     log.info("Connecting to Spark")
     if url.startswith("sc://"):
         # The client itself would retry in silence for ten minutes.
-        builder = getattr(client, "DefaultChannelBuilder", client.ChannelBuilder)(url)
+        kind: Any = getattr(client, "DefaultChannelBuilder", client.ChannelBuilder)
+        builder = kind(url)
         with builder.toChannel() as channel:
             try:
                 grpc.channel_ready_future(channel).result(timeout=20)

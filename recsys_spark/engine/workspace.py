@@ -193,10 +193,12 @@ class Workspace:
         if path is None:
             rows = pa.concat_tables(_within_limit(chain([first], remaining)))
             return self.spark.createDataFrame(rows.to_pandas(integer_object_nulls=True), schema)
-        with self.engine.files(self.engine.uri(path)).create(f"{path}/rows.parquet") as file:
-            with pq.ParquetWriter(file, first.schema, store_schema=False) as writer:
-                for table in chain([first], remaining):
-                    writer.write_table(table)
+        with (
+            self.engine.files(self.engine.uri(path)).create(f"{path}/rows.parquet") as file,
+            pq.ParquetWriter(file, first.schema, store_schema=False) as writer,
+        ):
+            for table in chain([first], remaining):
+                writer.write_table(table)
         return self.spark.read.schema(schema).parquet(self.engine.uri(path))
 
     def ship_code(self) -> None:

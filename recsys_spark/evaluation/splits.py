@@ -72,7 +72,7 @@ def _by_time(ratings: Ratings, test_fraction: float) -> tuple[DataFrame, str]:
     if dated < ratings.count:
         example = f', such as "{unreadable}"' if unreadable else ""
         raise InputError(
-            f"{ratings.count - dated:,} ratings have no time that can be read{example}, so a split by time cannot place them."
+            f"a split by time cannot place {ratings.count - dated:,} ratings with no readable time{example}."
         )
     if low == high:
         raise EmptySide("all the ratings have the same time, so they cannot be split by it.")

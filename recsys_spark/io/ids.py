@@ -66,7 +66,7 @@ def ordered(frame: DataFrame, *names: str) -> DataFrame:
 
 
 def converted(table: DataFrame, name: str, kind: DataType) -> DataFrame:
-    """`table` with its ids as the inner type `kind`. Ids that cannot be written that way go, as nothing matches them."""
+    """`table` with its ids as the inner type `kind`. Ids that cannot be one go: nothing would match them."""
     if table.schema[name].dataType == kind:
         return table
     if kind == LongType() and is_text(table, name):

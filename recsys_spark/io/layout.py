@@ -146,7 +146,7 @@ def _by_position(table: Table, roles: list[str], options: InputOptions) -> dict[
         first = ", ".join(table.sample()[0][:8]) if table.sample() else ""
         raise InputError(
             f"{table.label} has no header, and its columns are not plainly user, item, rating: {first}\n"
-            "Give their positions, as in --user-column 1 --item-column 2 --rating-column 3, or the separator with --sep."
+            "Give their positions, as in --user-column 1 --item-column 2 --rating-column 3, or name the --sep."
         )
     return found | guessed
 

@@ -16,9 +16,8 @@ from recsys_spark.engine.frames import row_in_task
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.io import checks, ids, repeats
-from recsys_spark.io.checks import PROBLEM
 from recsys_spark.io.options import InputOptions
-from recsys_spark.io.sources import Frame, Input, open_source, read_with_care, workspace_for
+from recsys_spark.io.sources import Frame, Input, read_with_care, with_file_names, workspace_for
 from recsys_spark.io.table import Reading, Source
 from recsys_spark.io.times import Clock
 from recsys_spark.progress import log
@@ -110,9 +109,7 @@ def _check(
         *[F.count(F.when(usable, F.col(name))).alias(name) for name in text_ids],
     )
     rejected = checks.rejected_rows(frame, source)
-    if totals.rejected and len(source.files) > 1 and not reading.by_driver:
-        # Knowing each row's file has a cost, which clean input does not pay.
-        named = open_source(work, source.label, options, replace(reading, with_names=True))
+    if totals.rejected and (named := with_file_names(work, source, options, reading)):
         rejected = checks.rejected_rows(checks.judge(named, options, strict=strict).frame, source)
     if totals.rejected > options.max_bad_rows:
         raise checks.refusal(rejected, source, totals.rejected, totals.rows)

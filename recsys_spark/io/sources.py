@@ -74,6 +74,13 @@ def open_source(work: Workspace, source: Input, options: InputOptions, reading: 
     return Source(source, tables, listing.entries, all(table.format == "Parquet" for table in tables))
 
 
+def with_file_names(work: Workspace, source: Source, options: InputOptions, reading: Reading) -> Source | None:
+    """The source again with each row's file, if it lacks that. Clean input never pays for knowing."""
+    if len(source.files) < 2 or reading.by_driver:
+        return None
+    return open_source(work, source.label, options, replace(reading, with_names=True))
+
+
 def workspace_for(frame: Frame) -> Workspace:
     """The library's workspace in a frame's session. For pandas that is the active session, or else a new one."""
     return Workspace.of(default_session() if isinstance(frame, pd.DataFrame) else frame.sparkSession)

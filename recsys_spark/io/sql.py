@@ -99,7 +99,7 @@ def _read_jdbc(work: Workspace, url: str, options: InputOptions) -> DataFrame:
         names = [name for name in load(relation).columns if name != options.partition_column]
         more["customSchema"] = ", ".join(f"`{name}` STRING" for name in names)
     if column := options.partition_column:
-        low, high = load(f"(SELECT MIN({column}) AS low, MAX({column}) AS high FROM {relation}) bounds").head() or ()
+        low, high = load(f"(SELECT MIN({column}) AS low, MAX({column}) AS high FROM {relation}) bounds").collect()[0]
         if low is not None:
             bounds = [str(value if hasattr(value, "year") else int(value)) for value in (low, high)]
             more |= {"partitionColumn": column, "lowerBound": bounds[0], "upperBound": bounds[1]}

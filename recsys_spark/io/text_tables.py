@@ -47,7 +47,8 @@ def text_tables(
             or (has_odd_name(file.path, gzipped=gzipped) and not work.engine.one_machine)
         )
         # A folder such as user_id=7 holds a column that its files lack.
-        lacking = set(columns.FLAGS) - columns.roles_named(getattr(layout, "names", layout), options)
+        names = layout.names if isinstance(layout, Dialect) else layout
+        lacking = set(columns.FLAGS) - columns.roles_named(names, options)
         folders = folder_values(file.path, listing.base).items()
         needed = tuple(pair for pair in folders if columns.roles_named(pair[:1], options) & lacking)
         groups[_Kind(layout, needed, gzipped, by_driver)].append(file)

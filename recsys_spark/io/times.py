@@ -17,7 +17,8 @@ from recsys_spark.schema import TIME
 MICROS = "micros"
 SECOND, DAY = 1_000_000, 86_400_000_000
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec "
-_CLOCK = r"t?([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]+)?))? ?(am|pm)? ?(?:z|utc|gmt)? ?(?:([+-])([0-9]{2}):?([0-9]{2})?)?"
+_ZONE = r"(?:z|utc|gmt)? ?(?:([+-])([0-9]{2}):?([0-9]{2})?)?"
+_CLOCK = r"t?([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]+)?))? ?(am|pm)? ?" + _ZONE
 _PLAIN_ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-9]{2}Z?$"
 _DAY_AND_MONTH = r"^(?:[a-z]+,? )?([0-9]{1,2})[-/. ,]+([0-9]{1,2})[-/. ,]+[0-9]{2}"
 
@@ -155,6 +156,6 @@ class Clock:
 
     def ambiguity(self, why: str) -> InputError:
         return InputError(
-            f'the date "{self.example}" is ambiguous: the input does not show whether the day or the month comes first, '
+            f'the date "{self.example}" is ambiguous: nothing shows whether the day or the month comes first, '
             f"and {why}.\nSay which with --date-order dmy or --date-order mdy."
         )

@@ -37,7 +37,7 @@ class UserErrors:
         gradient = self._gradient(model) - (0 if minus is None else self._gradient(minus))
         # A few heavy users make for fewer units than there are users.
         units = max(self.totals[0] ** 2 / self.products[0, 0], 2.0)
-        variance = max(gradient @ self.products @ gradient, 0.0) * units / (units - 1)
+        variance = max(float(gradient @ self.products @ gradient), 0.0) * units / (units - 1)
         # The variance is itself estimated mostly from the heaviest users (Satterthwaite's degrees of freedom).
         freedom = max(self.products[0, 0] ** 2 / self.fourth_powers - 1, 1.0)
         return float(np.interp(1 / freedom, 1 / _FREEDOM, _T) * np.sqrt(variance))

@@ -33,7 +33,8 @@ def item_vectors(blocks: Blocks[BatchedBlock], item_counts: Array, start: Array,
     bases: list[Array] = []
     projected = np.zeros((PASSES * start.shape[1],) * 2)
     # Popular items carry the leading vectors, so the start leans toward them.
-    product, filled = start / damping, 0
+    product: Array = start / damping
+    filled = 0
     for _ in range(PASSES):
         basis = _new_directions(product, bases)
         if not basis.shape[1]:

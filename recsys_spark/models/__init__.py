@@ -6,4 +6,6 @@ from recsys_spark.models.mean import Mean
 from recsys_spark.models.recipe import Recipe
 from recsys_spark.models.regularized import Regularized
 
+__all__ = ["MODELS", "Baseline", "Factors", "Mean", "Recipe", "Regularized"]
+
 MODELS: dict[str, type[Recipe]] = {model.name: model for model in (Mean, Baseline, Regularized, Factors)}

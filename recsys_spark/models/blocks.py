@@ -37,7 +37,7 @@ def check_item_side(engine: Engine, items: int, bytes_an_item: int) -> None:
     needed = math.ceil(items * bytes_an_item / 1e6)
     if needed > engine.settings.max_item_mb:
         raise InputError(
-            f"{items:,} items would take {needed:,} MB in each task, and the limit is {engine.settings.max_item_mb:,}.\n"
+            f"{items:,} items would take {needed:,} MB a task; the limit is {engine.settings.max_item_mb:,}.\n"
             f"Use a lower rank or fewer items or, if there is the memory, --set engine.max_item_mb={needed}."
         )
 

@@ -39,7 +39,8 @@ class Items:
 def _in_rating_units(standard: Array, sd: float) -> Array:
     if not np.isfinite(standard).all():
         raise RecsysError("the fit gave a value that is not finite.")
-    return standard * np.array([sd] + [np.sqrt(sd)] * (standard.shape[-1] - 1))
+    units: Array = np.array([sd] + [np.sqrt(sd)] * (standard.shape[-1] - 1))
+    return np.asarray(standard * units)
 
 
 def _table(name: str, ids: pa.Array, counts: Array, standard: Array, sd: float) -> pa.Table:

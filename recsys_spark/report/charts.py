@@ -88,6 +88,7 @@ def biases(axes: Axes, steps: list[Json], who: str) -> None:
         width=steps[0]["width"] or 0.05,
         color=ACCENT,
     )
+    axes.xaxis.set_major_locator(MaxNLocator(6))
     axes.axvline(0, color=INK, linewidth=0.8)
     axes.set_xlabel(f"{who} bias, in rating points")
     _counts(axes, f"{who}s")

@@ -26,7 +26,7 @@ def _against_live(run: Json, live: Json, limits: Limits) -> list[Check]:
     count, before = run["input"]["ratings"], live["input"]["ratings"]
     mean, mean_before = run["input"]["mean"], live["input"]["mean"]
     # Three standard errors of what the added ratings could move the mean by.
-    allowed = max(live["sd"], run["sd"]) * (limits.max_mean_shift + 3 * math.sqrt(abs(count - before)) / count)
+    allowed = max(live["sd"], run["sd"]) * (limits.max_mean_shift + 3 * math.sqrt(abs(1 / before - 1 / count)))
     checks = [
         Check(
             "input_size",
@@ -48,7 +48,8 @@ def _against_live(run: Json, live: Json, limits: Limits) -> list[Check]:
         rmse, rmse_before = test["rmse"], test_before["rmse"]
         surely_at_least = test["rmse_interval"][0] if test["rmse_interval"] else 0.0
         passed = rmse <= rmse_before * (1 + limits.max_rmse_rise) or surely_at_least <= rmse_before
-        detail = f"held-out RMSE {rmse:.4f}, against the live run's {rmse_before:.4f}; it may rise by {limits.max_rmse_rise:.0%}"
+        detail = f"held-out RMSE {rmse:.4f}, against the live run's {rmse_before:.4f}"
+        detail += f"; it may rise by {limits.max_rmse_rise:.0%}, or by chance"
         checks.append(Check("rmse_against_live", passed, rmse, rmse_before, detail))
     return checks
 
@@ -69,7 +70,8 @@ def on_the_outputs(run: Json, limits: Limits) -> list[Check]:
     checks = []
     if scores := run.get("scores"):
         unknown, pairs = scores["unknown"], scores["pairs"]
-        detail = f"{unknown:,} of {pairs:,} pairs have an id that the model does not know; the limit is {limits.max_unknown_pairs:.0%}"
+        detail = f"{unknown:,} of {pairs:,} pairs have an id that the model does not know"
+        detail += f"; the limit is {limits.max_unknown_pairs:.0%}"
         checks.append(Check("known_pairs", unknown <= pairs * limits.max_unknown_pairs, unknown, pairs, detail))
     if outputs:
         finite, wanted = (

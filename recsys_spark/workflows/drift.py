@@ -34,7 +34,7 @@ def newer_ratings(ratings: Ratings, root: Root, live: Json | None) -> Json:
         return result
     with optional("the error on newer ratings"):
         timed, time = ratings.timed("they are compared with the live run's"), F.col(MICROS)
-        since = live and live.get("latest_time")
+        since = live.get("latest_time") if live else None
         latest = result["latest_time"] = timed.agg(F.max(time)).collect()[0][0]
         if live and since is not None and latest is not None and latest > since:
             model = read_model(ratings.work, ratings.work.engine.uri(f"{root.folder(live['run'])}/model"))

@@ -56,8 +56,10 @@ def test_repeated_users_get_one_list_and_unknown_ones_a_marked_fallback(run, wri
 @pytest.mark.parametrize(
     "catalogue",
     [
-        "movie_id,title\nPeter Rabbit,Rabbit (2018)\nCrazy Rich Asians,Asians (1999)\nNew,Brand new (2020)\nOcean’s 8,No year\n",
-        "id;name;Release Date\nPeter Rabbit;Rabbit (2018);09/02/2018\nCrazy Rich Asians;A;1999-01-01\nNew;Brand new (2020);2020\n",
+        "movie_id,title\nPeter Rabbit,Rabbit (2018)\nCrazy Rich Asians,Asians (1999)\n"
+        "New,Brand new (2020)\nOcean’s 8,No year\n",
+        "id;name;Release Date\nPeter Rabbit;Rabbit (2018);09/02/2018\nCrazy Rich Asians;A;1999-01-01\n"
+        "New;Brand new (2020);2020\n",
     ],
 )
 def test_the_catalogue_gives_candidates_titles_and_years(run, write, catalogue):

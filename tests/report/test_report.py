@@ -26,9 +26,14 @@ PROBE = """<iframe src="%s" style="width: 375px; border: 0" onload="
 @pytest.fixture
 def browse(tmp_path):
     chromium = require(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium")
-    flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync".split()
-    )
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-sync",
+    ]
     flags += ["--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND", "--allow-file-access-from-files"]
     flags += [f"--user-data-dir={tmp_path}/profile", *["--no-sandbox"] * (os.geteuid() == 0)]
 

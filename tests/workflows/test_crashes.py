@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 # The command, but it sends itself a signal on reaching a stage: a progress line, or either side of a rename.
 SELF_DESTRUCT = """
-import os, sys
+import os, signal, sys
 from recsys_spark.cli import main
 from recsys_spark.progress import log
 
@@ -32,6 +32,7 @@ def replace(source, target, real=os.replace):
     real(source, target)
     reach("after " + os.path.basename(target))
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # which a shell turns off for background jobs
 log.addFilter(lambda record: reach(record.getMessage()))
 os.replace = replace
 main(sys.argv[3:])
@@ -62,7 +63,7 @@ def start(engine, scratch):
 
 
 def finish(process):
-    errors = process.communicate(timeout=300)[1]
+    errors = process.communicate(timeout=200)[1]
     return process.returncode, errors
 
 
