@@ -23,7 +23,9 @@ def silence_error_logs() -> None:
 
 
 def root_cause(error: BaseException) -> str:
-    text = str(error).strip() or type(error).__name__
+    # PySpark keeps the JVM's "Caused by" lines out of the message. The attribute's name depends on the version.
+    trace = getattr(error, "_stackTrace", None) or getattr(error, "stackTrace", None) or ""
+    text = f"{error}\n{trace}".strip() or type(error).__name__
     causes = re.findall(r"^\s*(?:Caused by: |: )?(?:[\w.$]+(?:Exception|Error)): (.+)$", text, re.M)
     return str(causes[-1] if causes else text.splitlines()[0]).strip()[:500]
 

@@ -13,8 +13,6 @@ from pyspark.sql.pandas.types import to_arrow_schema
 
 from recsys_spark.engine.workspace import Engine
 
-BROADCAST_BYTES = 128 << 20
-
 
 def named(name: str) -> Column:
     """The column of exactly this name, whatever characters it has."""
@@ -28,9 +26,9 @@ def try_cast(frame_column: Column, kind: str) -> Column:
     return frame_column.cast(kind)  # 3.5, where ANSI mode is off unless asked for
 
 
-def joinable(table: DataFrame, estimated_bytes: int) -> DataFrame:
+def joinable(engine: Engine, table: DataFrame, estimated_bytes: int) -> DataFrame:
     """Broadcasts a table only if it has been measured, and is small."""
-    return table.hint("broadcast") if estimated_bytes <= BROADCAST_BYTES else table
+    return table.hint("broadcast") if estimated_bytes <= engine.broadcast_bytes else table
 
 
 def to_arrow(frame: DataFrame) -> pa.Table:

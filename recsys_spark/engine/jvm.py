@@ -32,6 +32,8 @@ ON_ONE_MACHINE = {
     "spark.sql.files.maxPartitionBytes": "32m",
     "spark.sql.adaptive.advisoryPartitionSizeInBytes": "16m",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",
+    "spark.sql.codegen.cache.maxEntries": "1000",
+    "spark.sql.ui.retainedExecutions": "10",
     "spark.sql.ui.explainMode": "simple",
     "spark.sql.maxPlanStringLength": "1024",
 }

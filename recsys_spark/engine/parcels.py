@@ -115,7 +115,7 @@ class Parcels(Generic[T]):
 
         def task(batches: Batches) -> Batches:
             for key, value in produce(batches):
-                yield pa.record_batch({"key": pa.array([key], pa.int32()), "parcel": pa.array([wrap(value)])})
+                yield pa.record_batch([pa.array([key], pa.int32()), pa.array([wrap(value)])], ["key", "parcel"])
 
         return Parcels(frame.mapInArrow(task, SCHEMA))
 

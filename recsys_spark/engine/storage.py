@@ -77,8 +77,8 @@ def _widened(kind: pa.DataType) -> pa.DataType:
         return _widened(kind.value_type)
     if pa.types.is_timestamp(kind):
         return pa.timestamp("us", "UTC" if kind.tz or kind.unit == "ns" else None)
-    wider = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32(), pa.uint32(): pa.int64(), pa.null(): pa.int32()}
-    return (wider | {pa.uint64(): pa.decimal128(20, 0), pa.string_view(): pa.string()}).get(kind, kind)
+    wider = {"uint8": pa.int16(), "uint16": pa.int32(), "uint32": pa.int64(), "uint64": pa.decimal128(20, 0)}
+    return (wider | {"null": pa.int32(), "string_view": pa.string()}).get(str(kind), kind)
 
 
 def read_parquet(

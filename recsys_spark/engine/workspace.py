@@ -51,6 +51,13 @@ class Engine:
         return self.spark.sparkContext.defaultParallelism
 
     @cached_property
+    def broadcast_bytes(self) -> int:
+        """On one machine there is one copy of a broadcast table, and the heap is known."""
+        if self.is_connect or not self.one_machine:
+            return 128 << 20
+        return min(int(jvm.gateway().java.lang.Runtime.getRuntime().maxMemory()) // 14, 1 << 30)
+
+    @cached_property
     def _default_scheme(self) -> str:
         if self.is_connect:
             return "file"

@@ -3,7 +3,6 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from recsys_spark.engine.frames import joinable
 from recsys_spark.evaluation.comparison import Fold, Json
 from recsys_spark.io import ids
 from recsys_spark.models.model import Model, Parameters
@@ -58,10 +57,7 @@ def _sample_lists(fold: Fold, model: Model, catalogue: DataFrame | None) -> list
         users = work.keep(with_room.orderBy(F.xxhash64(ids.key(side.frame, USER))).limit(SAMPLE_USERS).select(USER))
         if users.head() is None:
             return []
-        theirs = ratings.frame.join(
-            joinable(ids.converted(users, USER, ratings.frame.schema[USER].dataType), 0), USER, "left_semi"
-        )
-        lists = top_lists(work, model, theirs, 0, Ranking(top=SAMPLE_LIST), users=users)
+        lists = top_lists(work, model, ratings.frame, 0, Ranking(top=SAMPLE_LIST), users=users)
         shown = _titled(lists, catalogue).select(F.col(USER).cast("string"), RANK, TITLE, PREDICTION)
         return sorted(_records(shown), key=lambda row: (row[USER], row[RANK]))
 

@@ -101,7 +101,7 @@ def with_rated_test(ratings: Ratings, test: Ratings) -> DataFrame:
     """`test` is held out, and its pairs leave the training side."""
     columns = [*IDS, RATING]
     train, held = ids.matched(ratings.frame.select(*columns), test.frame.select(*columns), *IDS)
-    train = train.join(joinable(held.select(*IDS), 120 * test.count), list(IDS), "left_anti")
+    train = train.join(joinable(ratings.work.engine, held.select(*IDS), 120 * test.count), list(IDS), "left_anti")
     return ratings.work.keep(
         train.withColumn(HELD_OUT, F.lit(False)).unionByName(held.withColumn(HELD_OUT, F.lit(True)))
     )

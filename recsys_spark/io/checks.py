@@ -8,7 +8,7 @@ from pyspark.sql.types import DataType, StringType
 
 from recsys_spark.engine.storage import FILE, union
 from recsys_spark.errors import InputError
-from recsys_spark.io import columns, ids, layout, times
+from recsys_spark.io import columns, ids, layout, times, wide
 from recsys_spark.io.layout import FAULT, LINE, Cells
 from recsys_spark.io.options import InputOptions
 from recsys_spark.io.table import NEEDS_DRIVER, NOT_PLAIN, ReadAgain, Source, Table
@@ -72,9 +72,7 @@ def alike(frames: list[DataFrame]) -> DataFrame:
 
 def judge(source: Source, options: InputOptions, *, strict: bool) -> Judged:
     all_cells = [
-        layout.matrix_cells(table, options)
-        if layout.is_matrix(table, options)
-        else layout.row_cells(table, options, strict=strict)
+        wide.melt(table, options) if wide.is_matrix(table, options) else layout.row_cells(table, options, strict=strict)
         for table in source.tables
     ]
     if len({table.has_header for table in source.tables}) > 1 and len({cells.positions for cells in all_cells}) > 1:

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from recsys_spark.engine.frames import named
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
-from recsys_spark.io import checks, columns, ids, layout
+from recsys_spark.io import checks, columns, ids, layout, wide
 from recsys_spark.io.checks import PROBLEM
 from recsys_spark.io.columns import YEAR
 from recsys_spark.io.layout import LINE
@@ -143,7 +143,7 @@ def has_ratings(work: Workspace, source: Input, options: InputOptions) -> bool:
         table = open_source(look, source, options, Reading()).tables[0]
         if not table.has_header:
             return len(table.names) > 2
-        return RATING in columns.roles_named(table.names, options) or layout.is_matrix(table, options)
+        return RATING in columns.roles_named(table.names, options) or wide.is_matrix(table, options)
 
 
 def read_users(work: Workspace, source: Input, options: InputOptions) -> DataFrame:

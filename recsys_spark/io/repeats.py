@@ -48,7 +48,7 @@ def once_each(
     work: Workspace, ratings: DataFrame, hashes: DataFrame, count: int, *, date_order: str | None, no_time: str | None
 ) -> DataFrame:
     """`ratings` with one row a pair. Pairs that only share a hash are told apart here by their ids."""
-    flags = joinable(hashes.withColumn("repeated", F.lit(True)), count * 40)
+    flags = joinable(work.engine, hashes.withColumn("repeated", F.lit(True)), count * 40)
     flagged = ratings.withColumn(PAIR, F.xxhash64(*IDS)).join(flags, PAIR, "left")
     repeats = work.keep(flagged.where(F.col("repeated").isNotNull()).select(*ratings.columns))
     if TIME in ratings.columns:

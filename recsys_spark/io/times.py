@@ -16,6 +16,7 @@ from recsys_spark.schema import TIME
 
 MICROS = "micros"
 SECOND, DAY = 1_000_000, 86_400_000_000
+SERIAL_1970, SERIAL_2100 = 25_569, 73_051
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec "
 _ZONE = r"(?:z|utc|gmt)? ?(?:([+-])([0-9]{2}):?([0-9]{2})?)?"
 _CLOCK = r"t?([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]+)?))? ?(am|pm)? ?" + _ZONE
@@ -101,6 +102,7 @@ class Clock:
 
     is_text: bool
     digit_dates: bool  # 20240301, or 20240301143000
+    serial_days: bool  # a spreadsheet's own numbers for dates
     has_words: bool
     day_first: tuple[bool, ...]  # both, when the input never shows which
     example: str | None
@@ -119,12 +121,13 @@ class Clock:
         low, high, *rest = frame.agg(*survey).collect()[0]
         words_seen, most_first, most_second, example = rest or [None] * 4
         digit_dates = low is not None and any(19000101 * k <= low <= high < 21000000 * k for k in (1, 10**6))
+        serial_days = low is not None and SERIAL_1970 < low <= high < SERIAL_2100
         shown = [day_first for day_first, most in ((True, most_first), (False, most_second)) if (most or "") > "12"]
         if date_order:
             shown = [date_order == "dmy"]
         elif len(shown) != 1:
             shown = [True, False] if example else [True]
-        return Clock(is_text, digit_dates, bool(words_seen), tuple(shown), example)
+        return Clock(is_text, digit_dates, serial_days, bool(words_seen), tuple(shown), example)
 
     def parsed(self, frame: DataFrame, name: str = MICROS, *, day_first: bool | None = None) -> DataFrame:
         """Adds the time as a column, NULL where it is blank or cannot be read."""
@@ -136,6 +139,8 @@ class Clock:
             ]
             hour, minute, second = (each.cast("long") for each in part[3:])
             numeric = _from_date(*part[:3]) + ((hour * 60 + minute) * 60 + second) * SECOND
+        elif self.serial_days:
+            numeric = F.round((try_cast(time, "double") - SERIAL_1970) * DAY).cast("long")
         else:
             number = try_cast(time, "double")
             numeric = _from_epoch(number, F.coalesce(try_cast(time, "long"), try_cast(number, "long")))

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DataType
 
 from recsys_spark.engine.frames import joinable, to_pandas
-from recsys_spark.engine.workspace import Workspace
+from recsys_spark.engine.workspace import Engine, Workspace
 from recsys_spark.io import ids
 from recsys_spark.io.lists import Rows, lazy_pairs
 from recsys_spark.io.options import InputOptions
@@ -51,7 +51,7 @@ class Parameters:
         """With ids of the type that they came in."""
         return self.frame.withColumn(self.role, F.col(self.role).cast(self.id_type))
 
-    def join(self, pairs: DataFrame, prefix: str, other: "Parameters") -> DataFrame:
+    def join(self, engine: Engine, pairs: DataFrame, prefix: str, other: "Parameters") -> DataFrame:
         """Adds this side's values to pairs, under names that start with `prefix`."""
         factors = [F.get(FACTORS, index).cast("double") for index in range(self.rank)]
         columns = [F.col(name).alias(prefix + name) for name in (SUPPORT, BIAS)]
@@ -61,7 +61,7 @@ class Parameters:
             columns.append(with_unknown.alias(f"{prefix}with_unknown"))
         table = ids.converted(self.frame, self.role, pairs.schema[self.role].dataType).select(self.role, *columns)
         size = self.count * (40 + self.id_bytes + 8 * len(columns))
-        return pairs.join(joinable(table, size), self.role, "left")
+        return pairs.join(joinable(engine, table, size), self.role, "left")
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Model:
     def join(self, pairs: DataFrame, prefix: str = "") -> tuple[DataFrame, Parts]:
         """For pairs whose ids are of an inner type."""
         users, items, user, item = self.user_side, self.item_side, f"{prefix}user_", f"{prefix}item_"
-        joined = items.join(users.join(pairs, user, items), item, users)
+        joined = items.join(self.work.engine, users.join(self.work.engine, pairs, user, items), item, users)
         user_bias = F.coalesce(F.col(user + BIAS), F.lit(users.unknown[0]))
         item_bias = F.coalesce(F.col(item + BIAS), F.lit(items.unknown[0]))
         factor_term = F.lit(0.0)

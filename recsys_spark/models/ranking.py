@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import LongType, StringType
 
-from recsys_spark.engine.frames import to_arrow
+from recsys_spark.engine.frames import joinable, to_arrow
 from recsys_spark.engine.parcels import Batches, Keyed, Parcels, share
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
@@ -106,8 +106,10 @@ def top_lists(
     shelf, unknown_user = _shelf(model, catalogue, ranking), model.user_side.unknown
     roster, seen = model.user_side.frame, seen.select(*IDS)
     if users is not None:
-        users = ids.narrowed(users, USER)
-        seen = seen.join(ids.converted(users, USER, seen.schema[USER].dataType), USER, "left_semi")
+        users = work.keep(ids.narrowed(users, USER))
+        size = users.count() * (40 + model.user_side.id_bytes)
+        wanted = joinable(work.engine, ids.converted(users, USER, seen.schema[USER].dataType), size)
+        seen = seen.join(wanted, USER, "left_semi")
         roster = users.join(ids.converted(roster, USER, users.schema[USER].dataType), USER, "left")
     as_text = ids.is_text(roster, USER) or (users is None and ids.is_text(seen, USER))
     roster = ids.converted(roster, USER, StringType() if as_text else LongType())

@@ -26,7 +26,7 @@ def _all_pairs(job: Job, model: Model) -> Rows:
         )
     few, many = sorted((users, items), key=lambda side: side.count)
     spread = many.frame.select(many.role).repartition(job.work.engine.cores)
-    grid = spread.crossJoin(joinable(few.frame.select(few.role), few.count * (40 + few.id_bytes)))
+    grid = spread.crossJoin(joinable(job.work.engine, few.frame.select(few.role), few.count * (40 + few.id_bytes)))
     return Rows.of(grid, {side.role: F.col(side.role).cast(side.id_type) for side in (users, items)}, count)
 
 

@@ -123,8 +123,9 @@ def test_losing_an_executor_in_mid_fit_changes_nothing(cluster, submit, run, tmp
     process = submit("train", *train, tmp_path / "survivor")
     assert any(re.search("Pass 8 over 3 blocks", line) for line in process.stderr)
     tasks = Path(f"/proc/{cluster[1][0].pid}/task").iterdir()
-    (executor,) = [int(child) for task in tasks for child in (task / "children").read_text().split()]
-    os.kill(executor, signal.SIGKILL)
+    for executor in {int(child) for task in tasks for child in (task / "children").read_text().split()}:
+        os.kill(executor, signal.SIGKILL)
+    assert any("Lost executor" in line for line in process.stderr)
     result_of(process)
     run("train", *train, tmp_path / "undisturbed")
     for name in ("survivor", "undisturbed"):

@@ -117,6 +117,19 @@ def test_a_matrix_takes_its_orientation_and_missing_marks_from_flags(spark, writ
     assert triples(ratings) == [("NA", "null", 2.0), ("b", "x", 4.0)]
 
 
+def test_a_matrix_may_have_its_ids_in_any_column(spark, write):
+    assert triples(rs.read_ratings(spark, write("a,user,b\n1,Ann,\n2,Bo,3\n"))) == [
+        ("Ann", "a", 1),
+        ("Bo", "a", 2),
+        ("Bo", "b", 3),
+    ]
+
+
+def test_a_matrixs_totals_are_not_taken_for_ratings(run, write):
+    assert "1 of 5 rows" in run("evaluate", write("user,a,b\nAnn,1,2\nBo,1,2\nTotal,2,4\n")).error
+    assert "looks like totals" in run("evaluate", write("user,a,b,Average\nAnn,1,3,2\n")).error
+
+
 def test_a_short_row_of_a_matrix_is_one_bad_row(run, write):
     assert "Bo,1    it has 2 fields, not 4" in run("evaluate", write("user,a,b,c\nAnn,1,2,3\nBo,1\nCy,1,2,3\n")).error
 

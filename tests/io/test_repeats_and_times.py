@@ -33,6 +33,7 @@ def test_every_usual_spelling_of_a_time(spark, write):
 def test_dates_as_digits_and_as_pandas_writes_them(spark, write, tmp_path):
     midnight = datetime(2024, 3, 13, tzinfo=UTC).timestamp()
     assert seconds(rs.read_ratings(spark, write(HEADER + "a;x;4;20240313\n"))) == {"a": midnight}
+    assert seconds(rs.read_ratings(spark, write(HEADER + "a;x;4;45364.5\n"))) == {"a": midnight + 12 * 3600}
     frame = pd.DataFrame({"user": ["a"], "item": "x", "rating": 4, "date": pd.to_datetime(["2024-03-13"], utc=True)})
     frame.to_parquet(tmp_path / "r.parquet")
     assert (
