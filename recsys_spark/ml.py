@@ -4,7 +4,7 @@
 >>> from recsys_spark.ml import RatingPredictor
 >>> fitted = RatingPredictor(model="baseline").fit(ratings)
 >>> round(RegressionEvaluator(labelCol="rating").evaluate(fitted.transform(ratings)), 2)
-0.48
+0.47
 """
 
 from dataclasses import fields

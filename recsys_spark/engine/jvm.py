@@ -29,7 +29,7 @@ ON_ONE_MACHINE = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.shuffle.compress": "false",
     # Small tasks let the lists that find repeated pairs die young.
-    "spark.sql.files.maxPartitionBytes": "32m",
+    "spark.sql.files.maxPartitionBytes": "16m",
     "spark.sql.adaptive.advisoryPartitionSizeInBytes": "16m",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",
     "spark.sql.codegen.cache.maxEntries": "1000",
@@ -41,7 +41,14 @@ JAVA_OPTIONS = (
     "-XX:+IgnoreUnrecognizedVMOptions",
     "-XX:+UseParallelGC",
     "-XX:+UseTransparentHugePages",
-    "-XX:NewSize=320m",
+    # Otherwise the optimising compiler spends a third of a short run on Spark's planner, and gets to the rows late.
+    "-XX:Tier3InvocationThreshold=1000",
+    "-XX:Tier3MinInvocationThreshold=300",
+    "-XX:Tier3CompileThreshold=5000",
+    "-XX:Tier4InvocationThreshold=600000",
+    "-XX:Tier4MinInvocationThreshold=60000",
+    "-XX:Tier4CompileThreshold=900000",
+    "-XX:Tier4BackEdgeThreshold=400000",
     "-XX:MetaspaceSize=256m",  # or loading Spark's classes alone sets off several full collections
     "-XX:-DontCompileHugeMethods",  # Spark generates some
     "-XX:ReservedCodeCacheSize=256m",
@@ -111,7 +118,11 @@ def _output_to(log_file: Path) -> Iterator[None]:
 
 def _launch(settings: EngineSettings, folder: Path, small_input: bool) -> None:
     configured = _configured_keys()
-    options = [*JAVA_OPTIONS, f'"-Djava.io.tmpdir={folder}"', *["-XX:TieredStopAtLevel=1"] * small_input]
+    heap = (settings.memory or _heap()).lower()
+    # A young generation of fixed size uses the same pages again, and fresh pages are dear in a virtual machine.
+    young = min(int(heap[:-1]) * (1024 if heap.endswith("g") else 1) // 4, 384 * cores())
+    sized = [] if "spark.driver.memory" in {*configured, *settings.conf} else [f"-Xmn{young}m"]
+    options = [*JAVA_OPTIONS, *sized, f'"-Djava.io.tmpdir={folder}"', *["-XX:TieredStopAtLevel=1"] * small_input]
     defaults = {
         "spark.master": "local[*]",
         "spark.driver.memory": _heap(),

@@ -9,7 +9,7 @@ from pyspark.sql.types import DataType, StringType
 from recsys_spark.engine.storage import FILE, union
 from recsys_spark.errors import InputError
 from recsys_spark.io import columns, ids, layout, times, wide
-from recsys_spark.io.layout import FAULT, LINE, Cells
+from recsys_spark.io.layout import FAULT, LINE, STANDS_FOR, Cells
 from recsys_spark.io.options import InputOptions
 from recsys_spark.io.table import NEEDS_DRIVER, NOT_PLAIN, ReadAgain, Source, Table
 from recsys_spark.io.values import RatingCell
@@ -51,7 +51,7 @@ def _judge(table: Table, cells: Cells, options: InputOptions) -> DataFrame:
         *([] if time is None else [time.alias(TIME)]),
         PROBLEM,
         F.when(rejected, F.col(LINE)).alias(LINE),
-        *([FILE] if FILE in frame.columns else []),
+        *[name for name in (FILE, STANDS_FOR) if name in frame.columns],
     )
 
 
@@ -103,7 +103,10 @@ def rejected_rows(frame: DataFrame, source: Source) -> DataFrame:
 def totals(frame: DataFrame, *more: Column) -> Row:
     """The counts `rows` and `rejected`, and `more`. Raises if the lines have to be read another way."""
     counts = [F.count(F.when(F.col(PROBLEM) == fault, True)).alias(fault) for fault in (NOT_PLAIN, NEEDS_DRIVER)]
-    found = frame.agg(F.count("*").alias("rows"), F.count(PROBLEM).alias("rejected"), *counts, *more).collect()[0]
+    rows = F.sum(F.coalesce(F.col(STANDS_FOR), F.lit(1))) if STANDS_FOR in frame.columns else F.count("*")
+    found = frame.agg(
+        F.coalesce(rows, F.lit(0)).alias("rows"), F.count(PROBLEM).alias("rejected"), *counts, *more
+    ).collect()[0]
     if found[NOT_PLAIN] or found[NEEDS_DRIVER]:
         raise ReadAgain(by_driver=bool(found[NEEDS_DRIVER]))
     return found

@@ -15,11 +15,12 @@ from recsys_spark.io.table import Table
 from recsys_spark.schema import ITEM, RATING, TIME, USER
 
 FAULT, LINE = "fault", "line"
+STANDS_FOR = "stands_for"  # how many rows of the input a row accounts for, where that is not one
 
 
 @dataclass(frozen=True)
 class Cells:
-    """USER and ITEM as ids, RATING and TIME as they were, FAULT, LINE and any FILE."""
+    """USER and ITEM as ids, RATING and TIME as they were, FAULT, LINE, and any FILE and STANDS_FOR."""
 
     frame: DataFrame
     types: dict[str, DataType]

@@ -11,15 +11,15 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, DoubleType, LongType, StringType
 
-from recsys_spark.engine.frames import literal_pattern, split_plain
+from recsys_spark.engine.frames import field_at, literal_pattern
 from recsys_spark.engine.workspace import Engine
 from recsys_spark.io.dialect import Dialect
 from recsys_spark.io.table import NOT_PLAIN, Table
 from recsys_spark.io.text import BOM, MAX_LINE
 from recsys_spark.schema import RATING
 
-_INTEGER = "(?:0|-?[1-9][0-9]{0,17})"
-_RATING_OR_GAP = r"(?:-?[0-9]{1,9}(?:\.[0-9]+)?|NA|NULL|)"
+_INTEGER = "(?:[1-9][0-9]{0,17}|0)"
+_RATING_OR_GAP = r"(?:-?[0-9]{1,9}\.?[0-9]*|NA|NULL|)"
 
 
 def as_plain(engine: Engine, lines: DataFrame, dialect: Dialect, table: Table, at: dict[str, int]) -> Table | None:
@@ -45,9 +45,8 @@ def as_plain(engine: Engine, lines: DataFrame, dialect: Dialect, table: Table, a
     line, plain = F.col("value"), F.col("plain")
     data = lines.where(~line.isin("", *dialect.not_data, *(BOM + text for text in dialect.not_data)))
     vouched = line.rlike(rf"^{pattern}\z") & (F.octet_length(line) <= MAX_LINE)
-    fields = split_plain(engine, data.withColumn("plain", vouched), line, separator)
-
-    frame = fields.frame.withColumns({f"cell_{index}": fields.at(index) for index in at.values()})
+    cells = {f"cell_{index}": field_at(engine, line, separator, index) for index in at.values()}
+    frame = data.withColumns({"plain": vouched, **cells})
 
     def cell(index: int) -> Column:
         text = F.col(f"cell_{index}")

@@ -127,6 +127,7 @@ def _check(
         log.info("Looking for repeated pairs")
         hashes = work.keep(repeats.repeated_hashes(work, frame, totals.usable, totals.task_rows))
         if count := hashes.count():
+            log.info("Resolving %s repeated pairs", f"{count:,}")
             resolved = repeats.once_each(
                 work, frame, hashes, count, date_order=options.date_order, no_time=judged.no_time
             )

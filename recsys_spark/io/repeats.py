@@ -7,6 +7,7 @@ from recsys_spark.engine.duplicates import repeated_longs
 from recsys_spark.engine.frames import joinable
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
+from recsys_spark.io import ids
 from recsys_spark.io.times import MICROS, Clock
 from recsys_spark.schema import IDS, RATING, TIME
 
@@ -50,9 +51,12 @@ def once_each(
     """`ratings` with one row a pair. Pairs that only share a hash are told apart here by their ids."""
     flags = joinable(work.engine, hashes.withColumn("repeated", F.lit(True)), count * 40)
     flagged = ratings.withColumn(PAIR, F.xxhash64(*IDS)).join(flags, PAIR, "left")
-    repeats = work.keep(flagged.where(F.col("repeated").isNotNull()).select(*ratings.columns))
+    # One shuffle by pair serves every grouping below.
+    repeats = flagged.where(F.col("repeated").isNotNull()).select(*ratings.columns)
+    repeats = work.keep(repeats).repartition(*IDS)
     if TIME in ratings.columns:
-        resolved = _by_time(repeats, Clock.of(ratings, date_order))
+        # Any row of text may be the one that shows whether days or months come first.
+        resolved = _by_time(repeats, Clock.of(ratings if ids.is_text(ratings, TIME) else repeats, date_order))
     else:
         if (
             no_time

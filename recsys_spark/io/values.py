@@ -49,9 +49,7 @@ class RatingCell:
         text = self.cell.cast("string")
         tidied = F.translate(F.btrim(text, F.lit(" \t\u00a0")), ",\u2212", ".-")
         usable = tidied.rlike(NUMBER) if self.decimal_comma else tidied.rlike(NUMBER) & ~text.rlike(THOUSANDS)
-        # Most cells of a matrix are empty, and need no pattern to say so.
-        parsed = F.when(text.rlike(NUMBER), try_cast(text, "double")).when(usable, try_cast(tidied, "double"))
-        return F.when(text != "", parsed)
+        return F.when(text.rlike(NUMBER), try_cast(text, "double")).when(usable, try_cast(tidied, "double"))
 
     def is_missing(self, number: Column) -> Column:
         marks = [value for word in self.options.missing if (value := number_in(word)) is not None]
@@ -59,7 +57,7 @@ class RatingCell:
             absent = number.isNull() | F.isnan(number)
             return absent | number.isin(*marks) if marks else absent
         word = F.lower(F.trim(F.coalesce(self.cell.cast("string"), F.lit(""))))
-        is_word = (self.cell.cast("string") == "") | word.isin(*missing_words(self.options))
+        is_word = word.isin(*missing_words(self.options))
         return F.when(number.isNull(), is_word).otherwise(number.isin(*marks) if marks else False)
 
     def problem(self, number: Column) -> Column:

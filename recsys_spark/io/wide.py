@@ -10,7 +10,7 @@ from recsys_spark.errors import InputError
 from recsys_spark.io import columns, ids
 from recsys_spark.io.delimited import unquoted
 from recsys_spark.io.dialect import MAX_COLUMNS
-from recsys_spark.io.layout import FAULT, LINE, Cells, extras
+from recsys_spark.io.layout import FAULT, LINE, STANDS_FOR, Cells, extras
 from recsys_spark.io.options import InputOptions
 from recsys_spark.io.table import Table
 from recsys_spark.io.values import looks_like_rating, number_in
@@ -101,7 +101,15 @@ def melt(table: Table, options: InputOptions) -> Cells:
     kept = [name for name in per_row.columns if name not in ("cells", LINE)]
     shown = F.when(faulty, F.substring(LINE, 1, 200)).alias(LINE)
     melted = per_row.select(*kept, shown, "cells").select(*kept, LINE, F.posexplode("cells"))
-    melted = melted.where(~faulty | (spot == 0)).withColumn("pos", F.when(faulty, min(spots)).otherwise(spot))
+    # Most cells are empty, so those go at once, and each row's first cell accounts for the whole row.
+    is_first = F.when(faulty, spot == 0).otherwise(spot == min(spots))
+    is_filled = F.col("col") != "" if kind == StringType() else F.col("col").isNotNull()
+    melted = melted.where(is_first | (is_filled & ~faulty)).withColumns(
+        {
+            STANDS_FOR: F.when(faulty, 1).when(is_first, len(spots)).otherwise(0),
+            "pos": F.when(faulty, min(spots)).otherwise(spot),
+        }
+    )
 
     lookup = table.frame.sparkSession.createDataFrame(list(spots.items()), f"pos int, {column_role} string")
     cell = F.col("col")

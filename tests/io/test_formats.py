@@ -125,6 +125,12 @@ def test_a_matrix_may_have_its_ids_in_any_column(spark, write):
     ]
 
 
+def test_every_cell_of_a_matrix_is_accounted_for(run, write, tmp_path):
+    matrix = write("user,a,b,c,d\nAnn,,2,NA,4\nBo,,,,\nCy,1,x,3,\nDee,1,2,3,4\nDee,1,,,\nEd,1,2,3,4\n")
+    found = run("train", matrix, "--out", tmp_path / "m", "--max-bad-rows", 1).json["input"]
+    assert [found[name] for name in ("rows", "ratings", "missing", "duplicates", "rejected")] == [24, 12, 10, 1, 1]
+
+
 def test_a_matrixs_totals_are_not_taken_for_ratings(run, write):
     assert "1 of 5 rows" in run("evaluate", write("user,a,b\nAnn,1,2\nBo,1,2\nTotal,2,4\n")).error
     assert "looks like totals" in run("evaluate", write("user,a,b,Average\nAnn,1,3,2\n")).error
