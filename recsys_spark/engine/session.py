@@ -139,6 +139,6 @@ def _start_spark(settings: EngineSettings, small_input: bool, cleanup: ExitStack
     parent = settings.scratch if settings.scratch and "://" not in settings.scratch else tempfile.gettempdir()
     folder = scratch.new_folder(parent)
     cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-    if not jvm.submitted() and (settings.master or "local").startswith("local"):
+    if not jvm.submitted() and (settings.master or "local").startswith(("local", "spark://localhost", "spark://127.")):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     return jvm.start(settings, Path(folder), small_input=small_input)

@@ -18,7 +18,7 @@ from recsys_spark.engine.frames import named, stream
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 
-FILE = "source_file"
+FILE = "recsys_source_file"
 GLOB = re.compile(r"[\[\]{}*?\\]")
 COMPRESSED = (".gz", ".bz2", ".zst", ".zstd", ".xz", ".lz4", ".snappy", ".deflate")
 STRICT = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}

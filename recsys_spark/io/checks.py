@@ -15,13 +15,14 @@ from recsys_spark.io.table import NEEDS_DRIVER, NOT_PLAIN, ReadAgain, Source, Ta
 from recsys_spark.io.values import RatingCell
 from recsys_spark.schema import IDS, RATING, TIME
 
-PROBLEM = "problem"
+PROBLEM, STATUS = "problem", "status"
+_FINE, _REJECTED, _NOT_PLAIN, _NEEDS_DRIVER = range(4)
 SHOWN_ROWS, SHOWN_CHARACTERS = 5, 100
 
 
 @dataclass(frozen=True)
 class Judged:
-    """USER, ITEM, any TIME, and RATING, which is NULL unless usable. A rejected row has a PROBLEM and its LINE."""
+    """USER, ITEM, any TIME, and RATING, which is NULL unless usable. A rejected row has a PROBLEM with its LINE."""
 
     frame: DataFrame
     id_types: dict[str, DataType]
@@ -50,7 +51,7 @@ def _judge(table: Table, cells: Cells, options: InputOptions) -> DataFrame:
         F.when(~rejected & ~F.col("missing"), number).alias(RATING),
         *([] if time is None else [time.alias(TIME)]),
         PROBLEM,
-        F.when(rejected, F.col(LINE)).alias(LINE),
+        LINE,
         *[name for name in (FILE, STANDS_FOR) if name in frame.columns],
     )
 
@@ -100,15 +101,29 @@ def rejected_rows(frame: DataFrame, source: Source) -> DataFrame:
     )
 
 
+def marked(frame: DataFrame) -> DataFrame:
+    """A STATUS in place of the words, which are worked out again for the rare run that shows them.
+
+    Spark scans a cached frame a column at a time only if it has no text.
+    """
+    problem = F.col(PROBLEM)
+    status = F.when(problem.isNull(), _FINE).when(problem == NOT_PLAIN, _NOT_PLAIN)
+    status = status.when(problem == NEEDS_DRIVER, _NEEDS_DRIVER).otherwise(_REJECTED)
+    return frame.withColumn(STATUS, status.cast("byte")).drop(PROBLEM, LINE, FILE)
+
+
+def is_accepted() -> Column:
+    return F.col(STATUS) == _FINE
+
+
 def totals(frame: DataFrame, *more: Column) -> Row:
-    """The counts `rows` and `rejected`, and `more`. Raises if the lines have to be read another way."""
-    counts = [F.count(F.when(F.col(PROBLEM) == fault, True)).alias(fault) for fault in (NOT_PLAIN, NEEDS_DRIVER)]
+    """The counts `rows` and `rejected` of a marked frame, and `more`. Raises if it has to be read another way."""
     rows = F.sum(F.coalesce(F.col(STANDS_FOR), F.lit(1))) if STANDS_FOR in frame.columns else F.count("*")
-    found = frame.agg(
-        F.coalesce(rows, F.lit(0)).alias("rows"), F.count(PROBLEM).alias("rejected"), *counts, *more
-    ).collect()[0]
-    if found[NOT_PLAIN] or found[NEEDS_DRIVER]:
-        raise ReadAgain(by_driver=bool(found[NEEDS_DRIVER]))
+    rejected = F.count(F.when(~is_accepted(), True))
+    counts = [F.coalesce(rows, F.lit(0)).alias("rows"), rejected.alias("rejected"), F.max(STATUS).alias("worst")]
+    found = frame.agg(*counts, *more).collect()[0]
+    if found.worst in (_NOT_PLAIN, _NEEDS_DRIVER):
+        raise ReadAgain(by_driver=found.worst == _NEEDS_DRIVER)
     return found
 
 

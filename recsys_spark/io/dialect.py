@@ -82,7 +82,7 @@ def _is_data(row: list[str], options: InputOptions) -> bool:
 
 def _first_row_is_header(trial: _Trial, first: list[str], options: InputOptions, single_column: bool) -> bool:
     """For a file with no header that its names give away."""
-    if options.layout == "wide" or columns.roles_named(first[:1], options) & {USER, ITEM}:
+    if options.layout == "wide" or columns.roles_named(first[:1], options) & {USER, ITEM} or first[0].lower() == "id":
         return True
     if len(first) < 3 or single_column:
         # Pairs and id lists have no rating to go by: a header is words above numbers.

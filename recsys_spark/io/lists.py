@@ -13,7 +13,6 @@ from recsys_spark.errors import InputError
 from recsys_spark.io import checks, columns, ids, layout, wide
 from recsys_spark.io.checks import PROBLEM
 from recsys_spark.io.columns import YEAR
-from recsys_spark.io.layout import LINE
 from recsys_spark.io.options import InputOptions
 from recsys_spark.io.sources import Input, open_source, read_with_care, with_file_names
 from recsys_spark.io.table import Reading, Source, Table
@@ -106,20 +105,19 @@ def _read(work: Workspace, source: Input, options: InputOptions, roles: Sequence
             chosen.append(table.cell(index).alias(f"{_OWN}{names.index(name)}"))
         frame = table.frame.select(*chosen, *layout.extras(table))
         problem = F.coalesce(F.col(layout.FAULT), checks.id_problem({role: table.types[at[role]] for role in roles}))
-        frame = frame.withColumn(PROBLEM, problem).drop(layout.FAULT)
-        return frame.withColumn(LINE, F.when(F.col(PROBLEM).isNotNull(), F.col(LINE)))
+        return frame.withColumn(PROBLEM, problem).drop(layout.FAULT)
 
     def check(attempt: Workspace, opened: Source, reading: Reading) -> Rows:
         names: list[str] = []
-        frame = checks.alike([select(table, names) for table in opened.tables])
+        frame = checks.marked(checks.alike([select(table, names) for table in opened.tables]))
         frame = frame if opened.quick_to_reread else attempt.keep(frame)
         rows, rejected, *_ = checks.totals(frame)
         if rejected > options.max_bad_rows:
-            if named_source := with_file_names(attempt, opened, options, reading):
-                frame = checks.alike([select(table, names) for table in named_source.tables])
-            raise checks.refusal(checks.rejected_rows(frame, opened), opened, rejected, rows)
-        frame = frame.where(F.col(PROBLEM).isNull()) if rejected else frame
-        return Rows(frame.drop(PROBLEM, LINE), names, rows - rejected, rejected)
+            tables = (with_file_names(attempt, opened, options, reading) or opened).tables
+            judged = checks.alike([select(table, names) for table in tables])
+            raise checks.refusal(checks.rejected_rows(judged, opened), opened, rejected, rows)
+        frame = frame.where(checks.is_accepted()) if rejected else frame
+        return Rows(frame.drop(checks.STATUS), names, rows - rejected, rejected)
 
     return read_with_care(work, source, options, check, Reading(single_column=not are_pairs))
 

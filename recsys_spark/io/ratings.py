@@ -97,7 +97,7 @@ def _check(
     work: Workspace, source: Source, options: InputOptions, reading: Reading, *, strict: bool, unique: bool
 ) -> Ratings:
     judged = checks.judge(source, options, strict=strict)
-    frame, text_ids = judged.frame, []
+    frame, text_ids = checks.marked(judged.frame), []
     if not source.quick_to_reread:
         text_ids = [name for name in IDS if ids.is_text(frame, name)]
         frame = work.keep(_split_ids(frame, text_ids) if text_ids else frame)
@@ -108,7 +108,7 @@ def _check(
         *_statistics(),
         *[F.count(F.when(usable, F.col(name))).alias(name) for name in text_ids],
     )
-    rejected = checks.rejected_rows(frame, source)
+    rejected = checks.rejected_rows(judged.frame, source)
     if totals.rejected and (named := with_file_names(work, source, options, reading)):
         rejected = checks.rejected_rows(checks.judge(named, options, strict=strict).frame, source)
     if totals.rejected > options.max_bad_rows:

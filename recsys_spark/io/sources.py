@@ -87,8 +87,8 @@ def workspace_for(frame: Frame) -> Workspace:
 
 
 def from_pandas(work: Workspace, frame: pd.DataFrame) -> DataFrame:
-    if any(name is not None for name in frame.index.names):
-        frame = frame.reset_index()
+    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(levels)
     arrays = []
     for _, column in frame.items():
         try:

@@ -13,7 +13,9 @@ from recsys_spark.errors import InputError
 from recsys_spark.io.options import InputOptions
 
 PASSWORD, DB_USER = "RECSYS_DB_PASSWORD", "RECSYS_DB_USER"
-_PASSWORD_IN_URL = re.compile(r"(?i)(?:password|pwd|secret|token)\w*=([^&;\s]+)|//[^/@\s:]*:([^\s]+)@|:thin:\w+/(.+)@")
+_PASSWORD_IN_URL = re.compile(
+    r"(?i)(?:password|pwd|secret|token)\w*=([^&;\s]+)|//[^/@\s:]*:(?!\d+[/;?])(\S+)@|:thin:\w+/(.+)@"
+)
 _SYSTEM_DRIVERS = {
     "mariadb": "mariadb-java-client.jar",
     "mysql": "mariadb-java-client.jar",

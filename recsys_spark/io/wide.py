@@ -17,7 +17,7 @@ from recsys_spark.io.values import looks_like_rating, number_in
 from recsys_spark.schema import ITEM, RATING, USER
 
 LARGEST_LIKELY_RATING = 1000
-SURELY_A_MATRIX = 30  # columns; among so many, a film may well be called "Score"
+MANY_COLUMNS = 30  # among so many, a film may well be called "Score"
 TOTALS = ("total", "totals", "grand total", "sum", "average", "avg", "mean")
 
 
@@ -33,7 +33,7 @@ def _positions(table: Table, options: InputOptions) -> tuple[int, int]:
     corner = names[first]
     if flagged or not corner or columns.roles_named([corner], options) & {USER, ITEM}:
         return (flagged or [first])[0], first
-    elsewhere = columns.candidates(names, USER) if len(names) <= SURELY_A_MATRIX else []
+    elsewhere = columns.candidates(names, USER) if len(names) <= MANY_COLUMNS else []
     return (elsewhere or [first])[0], first
 
 
@@ -42,7 +42,10 @@ def is_matrix(table: Table, options: InputOptions) -> bool:
     if options.layout or (options.rows and not {USER, ITEM} <= roles):
         return options.layout != "long"
     flagged = options.rating_column or (options.user_column and options.item_column)
-    named_as_long = len(table.names) <= SURELY_A_MATRIX and (RATING in roles or {USER, ITEM} <= roles)
+    if len(table.names) > MANY_COLUMNS:
+        telling = [name for index, name in enumerate(table.names) if index < 6 or columns.plain(name).endswith("id")]
+        roles = columns.roles_named(telling, options)
+    named_as_long = RATING in roles or {USER, ITEM} <= roles
     if flagged or named_as_long or not table.has_header or len(table.names) < 3:
         return False
     at, first = _positions(table, options)

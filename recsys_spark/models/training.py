@@ -57,8 +57,13 @@ class TrainingSet:
         }
         whole = [F.sum(name).alias(name) for name in (SUPPORT, "total", "squares")]
         whole += [F.min("low").alias("low"), F.max("high").alias("high")]
-        users = tables[USER].agg(*_sizes(tables[USER], USER)).collect()[0]
-        items = tables[ITEM].agg(*_sizes(tables[ITEM], ITEM), *whole).collect()[0]
+        # As one query, so that neither pass leaves cores idle while the other finishes.
+        both = (
+            tables[USER]
+            .agg(*_sizes(tables[USER], USER))
+            .unionByName(tables[ITEM].agg(*_sizes(tables[ITEM], ITEM), *whole), allowMissingColumns=True)
+        )
+        items, users = sorted(both.collect(), key=lambda sizes: sizes.side == USER)
         if not items[SUPPORT]:
             raise EmptySide("every rating is on the test side, which leaves none to train on.")
         shift = items.total / items[SUPPORT]
@@ -90,6 +95,7 @@ class TrainingSet:
 def _sizes(table: DataFrame, name: str) -> list[Column]:
     support = F.when(F.col(SUPPORT) > 0, F.col(SUPPORT))
     return [
+        F.lit(name).alias("side"),
         F.count("*").alias("seen"),
         F.count(support).alias("trained"),
         F.min(support).alias("fewest"),

@@ -117,6 +117,12 @@ def test_a_matrix_takes_its_orientation_and_missing_marks_from_flags(spark, writ
     assert triples(ratings) == [("NA", "null", 2.0), ("b", "x", 4.0)]
 
 
+def test_ratings_with_many_small_features_are_no_matrix_and_a_film_may_be_called_score(spark, write):
+    features, ones = ",".join(f"f{n}" for n in range(40)), ",".join("1" * 40)
+    assert triples(rs.read_ratings(spark, write(f"user,{features},item_id,rating\n1,{ones},7,4\n"))) == [("1", "7", 4)]
+    assert rs.read_ratings(spark, write(f"user,{features},Hotel,Score\n1,{ones},7,4\n")).count() == 42
+
+
 def test_a_matrix_may_have_its_ids_in_any_column(spark, write):
     assert triples(rs.read_ratings(spark, write("a,user,b\n1,Ann,\n2,Bo,3\n"))) == [
         ("Ann", "a", 1),

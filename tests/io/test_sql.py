@@ -14,6 +14,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 import recsys_spark as rs
+from recsys_spark.io.sql import without_secrets
 from tests.support import COMMAND, EXAMPLE, EXAMPLE_TEST, free_port, own_environment, require, triples
 
 PASSWORD = "s3cret-Pa55"
@@ -142,6 +143,11 @@ class TestServers:
 def test_a_password_in_the_url_is_refused_and_not_repeated(run, url):
     outcome = run("evaluate", url, "--table", "t", "--debug")
     assert (outcome.status, "RECSYS_DB_PASSWORD" in outcome.err, "hunter2" in outcome.err) == (2, True, False)
+
+
+def test_an_account_with_an_at_sign_is_no_password():
+    url = "jdbc:postgresql://127.0.0.1:5432/x?user=me@server"
+    assert without_secrets(url) == url
 
 
 @pytest.mark.only("sail")
