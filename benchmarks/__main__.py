@@ -142,7 +142,13 @@ def limits() -> None:
         row(f"{command}, 100M", "4g", timed(ours("spark", str(command), *arguments, heap="4g")))
 
 
-SUITES = {suite.__name__: suite for suite in (baseline, factors, accuracy, commands, shapes, limits)}
+def counts(size: str = "100k") -> None:
+    heading(f"What Spark is asked to do, {size}", "Command", "Jobs", "Shuffled bytes a rating")
+    for command, found in timed([sys.executable, "-m", "benchmarks.counts", size]).result.items():
+        row(command, *found)
+
+
+SUITES = {suite.__name__: suite for suite in (baseline, factors, accuracy, commands, shapes, limits, counts)}
 
 if __name__ == "__main__":
     for request in sys.argv[1:] or ["baseline", "factors", "accuracy"]:

@@ -15,6 +15,8 @@ from recsys_spark.progress import log
 from recsys_spark.schema import IDS, ITEM, PREDICTION, USER
 from recsys_spark.workflows.job import Job
 
+PAIRS_A_TASK = 2_000_000
+
 
 def _all_pairs(job: Job, model: Model) -> Rows:
     users, items, limit = model.user_side, model.item_side, job.settings.score.max_pairs
@@ -25,7 +27,7 @@ def _all_pairs(job: Job, model: Model) -> Rows:
             f"Use recommend for each user's best items, give a file of pairs, or --set score.max_pairs={count}."
         )
     few, many = sorted((users, items), key=lambda side: side.count)
-    spread = many.frame.select(many.role).repartition(job.work.engine.cores)
+    spread = many.frame.select(many.role).repartition(max(job.work.engine.cores, count // PAIRS_A_TASK))
     grid = spread.crossJoin(joinable(job.work.engine, few.frame.select(few.role), few.count * (40 + few.id_bytes)))
     return Rows.of(grid, {side.role: F.col(side.role).cast(side.id_type) for side in (users, items)}, count)
 
