@@ -13,8 +13,6 @@ from pyspark.sql.pandas.types import to_arrow_schema
 
 from recsys_spark.engine.workspace import Engine
 
-ROWS_A_TASK = 2_000_000
-
 
 def named(name: str) -> Column:
     """The column of exactly this name, whatever characters it has."""
@@ -62,12 +60,6 @@ def is_not_utf8(engine: Engine, text: Column) -> Column:
 def row_in_task(engine: Engine) -> Column:
     """How far into its task a row is. Sail streams a whole input through each task, so there it means nothing."""
     return F.lit(0) if engine.is_sail else F.monotonically_increasing_id().bitwiseAND((1 << 33) - 1)
-
-
-def in_fewer_tasks(engine: Engine, frame: DataFrame, rows: int, most_rows_in_a_task: int) -> DataFrame:
-    """Text is read in small pieces, and every grouping afterwards would repeat its keys for each of them."""
-    waves = rows // (ROWS_A_TASK * engine.cores)
-    return frame.coalesce(waves * engine.cores) if waves and 0 < 2 * most_rows_in_a_task < ROWS_A_TASK else frame
 
 
 def literal_pattern(text: str) -> str:

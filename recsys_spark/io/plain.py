@@ -6,27 +6,20 @@ input the general way, which makes this an optimisation and never a second opini
 
 import re
 from dataclasses import replace
-from functools import reduce
-from operator import and_
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, DoubleType, LongType, StringType
 
-from recsys_spark.engine.frames import field_at, literal_pattern, try_cast
+from recsys_spark.engine.frames import field_at, literal_pattern
 from recsys_spark.engine.workspace import Engine
 from recsys_spark.io.dialect import Dialect
 from recsys_spark.io.table import NOT_PLAIN, Table
 from recsys_spark.io.text import BOM, MAX_LINE
 from recsys_spark.schema import RATING
 
-# Java matches * and + several times as fast as a counted repeat.
-_INTEGER = "(?:[1-9][0-9]*|0)"
-_RATING_OR_GAP = r"(?:-?[0-9]+(?:\.[0-9]+)?|NA|NULL|)"
-
-
-def _is_long(cell: str) -> bool:
-    return len(cell) < 19 and re.fullmatch(_INTEGER, cell) is not None
+_INTEGER = "(?:[1-9][0-9]{0,17}|0)"
+_RATING_OR_GAP = r"(?:-?[0-9]{1,9}\.?[0-9]*|NA|NULL|)"
 
 
 def as_plain(engine: Engine, lines: DataFrame, dialect: Dialect, table: Table, at: dict[str, int]) -> Table | None:
@@ -41,7 +34,7 @@ def as_plain(engine: Engine, lines: DataFrame, dialect: Dialect, table: Table, a
     for role, index in at.items():
         if role == RATING:
             patterns[index], types[index] = _RATING_OR_GAP, DoubleType()
-        elif all(_is_long(cell) for row in dialect.sample for cell in row[index : index + 1]):
+        elif all(re.fullmatch(_INTEGER, cell) for row in dialect.sample for cell in row[index : index + 1]):
             patterns[index], types[index] = _INTEGER, LongType()
         else:
             patterns[index] = f"[^ {barred}](?:[^{barred}]*[^ {barred}])?"
@@ -52,17 +45,12 @@ def as_plain(engine: Engine, lines: DataFrame, dialect: Dialect, table: Table, a
     line, plain = F.col("value"), F.col("plain")
     data = lines.where(~line.isin("", *dialect.not_data, *(BOM + text for text in dialect.not_data)))
     vouched = line.rlike(rf"^{pattern}\z") & (F.octet_length(line) <= MAX_LINE)
-    frame = data.withColumns(
-        {"plain": vouched, **{f"cell_{index}": field_at(engine, line, separator, index) for index in at.values()}}
-    )
+    cells = {f"cell_{index}": field_at(engine, line, separator, index) for index in at.values()}
+    frame = data.withColumns({"plain": vouched, **cells})
 
-    def typed(index: int) -> Column:
+    def cell(index: int) -> Column:
         text = F.col(f"cell_{index}")
         is_value = plain & F.ascii(text).between(ord("-"), ord("9")) if types[index] == DoubleType() else plain
-        return F.when(is_value, try_cast(text, types[index].simpleString()))
+        return F.when(is_value, text.cast(types[index]))
 
-    frame = frame.withColumns({f"cell_{index}": typed(index) for index in at.values()})
-    # An integer too large for a long is an id like any other, which the general way reads as text.
-    fits = [F.col(f"cell_{index}").isNotNull() for index in at.values() if types[index] == LongType()]
-    fault = F.when(~reduce(and_, fits, plain), NOT_PLAIN)
-    return replace(table, frame=frame, cell=lambda index: F.col(f"cell_{index}"), types=types, fault=fault)
+    return replace(table, frame=frame, cell=cell, types=types, fault=F.when(~plain, NOT_PLAIN))

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DataType
 
 from recsys_spark.engine.files import Entry
-from recsys_spark.engine.frames import in_fewer_tasks, row_in_task
+from recsys_spark.engine.frames import row_in_task
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.io import checks, ids, repeats
@@ -116,7 +116,6 @@ def _check(
     if not totals.usable:
         raise InputError(f"{source.label} has no ratings" + (f" in its {totals.rows:,} rows." if totals.rows else "."))
 
-    frame = in_fewer_tasks(work.engine, frame, totals.usable, totals.task_rows)
     frame = frame.where(usable) if totals.usable < totals.rows else frame
     for name in text_ids:
         number = F.col(f"{name}_number")
