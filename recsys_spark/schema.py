@@ -1,4 +1,8 @@
-"""The column names that cross layers."""
+"""The column names, and the type of a result, that cross layers."""
+
+from typing import Any
+
+Json = dict[str, Any]
 
 USER = "user_id"
 ITEM = "item_id"

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from recsys_spark.cli.terminal import printable
+from recsys_spark.schema import Json
 
-Json = dict[str, Any]
 _BREAKDOWNS = {"basis": "Known ids", "user_ratings": "User's ratings", "item_ratings": "Item's ratings"}
 _ACCOUNTING = "{rows:,} = {ratings:,} ratings + {missing:,} missing + {duplicates:,} repeated + {rejected:,} rejected"
 _LIST_METRICS = ("ndcg", "precision", "recall", "coverage")

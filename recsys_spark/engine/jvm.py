@@ -125,7 +125,7 @@ def _launch(settings: EngineSettings, folder: Path, small_input: bool) -> None:
     options = [*JAVA_OPTIONS, *sized, f'"-Djava.io.tmpdir={folder}"', *["-XX:TieredStopAtLevel=1"] * small_input]
     defaults = {
         "spark.master": "local[*]",
-        "spark.driver.memory": _heap(),
+        "spark.driver.memory": heap,
         "spark.driver.extraJavaOptions": " ".join(options),
     }
     given = {"spark.master": settings.master, "spark.driver.memory": settings.memory}

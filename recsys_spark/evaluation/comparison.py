@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from statistics import fmean
-from typing import Any
 
 from pyspark.sql import DataFrame, Row
 
@@ -15,9 +14,8 @@ from recsys_spark.models.model import Model
 from recsys_spark.models.ranking import Ranking
 from recsys_spark.models.training import EmptySide, TrainingSet
 from recsys_spark.progress import log
-from recsys_spark.schema import HELD_OUT
+from recsys_spark.schema import HELD_OUT, Json
 
-Json = dict[str, Any]
 _BASES = {"both": (True, True), "user": (True, False), "item": (False, True), "none": (False, False)}
 
 

@@ -3,11 +3,11 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from recsys_spark.evaluation.comparison import Fold, Json
+from recsys_spark.evaluation.comparison import Fold
 from recsys_spark.io import ids
 from recsys_spark.models.model import Model, Parameters
 from recsys_spark.models.ranking import Ranking, top_lists
-from recsys_spark.schema import BIAS, HELD_OUT, IDS, ITEM, PREDICTION, RANK, RATING, SUPPORT, TITLE, USER
+from recsys_spark.schema import BIAS, HELD_OUT, IDS, ITEM, PREDICTION, RANK, RATING, SUPPORT, TITLE, USER, Json
 
 RATING_STEPS, PREDICTION_STEPS, BIAS_STEPS = 200, 20, 40
 EXTREMES, SAMPLE_USERS, SAMPLE_LIST = 8, 3, 5

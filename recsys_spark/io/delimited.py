@@ -50,7 +50,7 @@ def as_table(engine: Engine, lines: DataFrame, dialect: Dialect, *, label: str, 
     starts_blank = F.ascii(line).isin(0, *map(ord, {separator[0], " ", "\t", '"'}))
     is_data = F.when(starts_blank, ~line.rlike(syntax.blank_pattern)).otherwise(True)
     if dialect.not_data:
-        is_data &= ~line.isin(*dialect.not_data, *(BOM + text for text in dialect.not_data))
+        is_data &= ~line.isin(*dialect.dropped_lines)
     fields = _fields(engine, lines.where(is_data), syntax)
 
     too_many = fields.count > width

@@ -33,6 +33,11 @@ class Dialect:
     records: list[str] = field(compare=False)
     sample: list[list[str]] = field(compare=False)
 
+    @property
+    def dropped_lines(self) -> tuple[str, ...]:
+        """`not_data` as an engine may read it: Sail leaves a BOM on the line."""
+        return (*self.not_data, *(BOM + text for text in self.not_data))
+
     def also_fits(self, lines: list[str], options: InputOptions) -> bool:
         """A quick test that spares the rest of a thousand like files a full look."""
         records = [line.rstrip("\r\n") for line in lines[: len(self.not_data) + 1]]

@@ -43,7 +43,7 @@ def as_plain(engine: Engine, lines: DataFrame, dialect: Dialect, table: Table, a
         return None
 
     line, plain = F.col("value"), F.col("plain")
-    data = lines.where(~line.isin("", *dialect.not_data, *(BOM + text for text in dialect.not_data)))
+    data = lines.where(~line.isin("", *dialect.dropped_lines))
     vouched = line.rlike(rf"^{pattern}\z") & (F.octet_length(line) <= MAX_LINE)
     cells = {f"cell_{index}": field_at(engine, line, separator, index) for index in at.values()}
     frame = data.withColumns({"plain": vouched, **cells})

@@ -12,7 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-Json = dict[str, Any]
+from recsys_spark.schema import Json
+
 P = ParamSpec("P")
 
 ACCENT, MUTED, INK, BAD = "#1f63b5", "#9aa5b1", "#3e4c59", "#c2410c"

@@ -1,14 +1,13 @@
 """Fills the page's template. Everything from the data is escaped there."""
 
 import pkgutil
-from typing import Any
 
 import jinja2
 
 from recsys_spark import __version__
 from recsys_spark.report import charts
+from recsys_spark.schema import Json
 
-Json = dict[str, Any]
 MOST_RUNS_SHOWN = 60
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from recsys_spark.evaluation.comparison import Json
+from recsys_spark.schema import Json
 from recsys_spark.workflows.settings import Limits
 
 

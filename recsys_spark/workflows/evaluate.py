@@ -5,12 +5,12 @@ from pyspark.sql import functions as F
 
 from recsys_spark import report
 from recsys_spark.evaluation import splits
-from recsys_spark.evaluation.comparison import Comparison, Json, compare
+from recsys_spark.evaluation.comparison import Comparison, compare
 from recsys_spark.evaluation.profile import profile
 from recsys_spark.io import lists
 from recsys_spark.io.ratings import Ratings, read_ratings
 from recsys_spark.progress import log
-from recsys_spark.schema import IDS
+from recsys_spark.schema import IDS, Json
 from recsys_spark.workflows.job import Job
 
 

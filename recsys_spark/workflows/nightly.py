@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 from recsys_spark import __version__, report
 from recsys_spark.engine.storage import write_parquet
 from recsys_spark.errors import InputError
-from recsys_spark.evaluation.comparison import Comparison, Json, compare
+from recsys_spark.evaluation.comparison import Comparison, compare
 from recsys_spark.io import lists, parquet, runs, sql
 from recsys_spark.io.lists import Rows
 from recsys_spark.io.outputs import refuse_overlap
@@ -24,7 +24,7 @@ from recsys_spark.io.runs import Root
 from recsys_spark.models.saved import write_model
 from recsys_spark.models.training import EmptySide, TrainingSet
 from recsys_spark.progress import log
-from recsys_spark.schema import BASIS, PREDICTION
+from recsys_spark.schema import BASIS, PREDICTION, Json
 from recsys_spark.workflows import checks, drift
 from recsys_spark.workflows.evaluate import page
 from recsys_spark.workflows.job import Job

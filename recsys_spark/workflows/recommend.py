@@ -6,14 +6,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recsys_spark.errors import InputError
-from recsys_spark.evaluation.comparison import Json
 from recsys_spark.io import ids, lists
 from recsys_spark.io.ratings import Ratings
 from recsys_spark.models.model import Model
 from recsys_spark.models.ranking import top_lists
 from recsys_spark.models.saved import read_model
 from recsys_spark.progress import log
-from recsys_spark.schema import BASIS, RANK, USER
+from recsys_spark.schema import BASIS, RANK, USER, Json
 from recsys_spark.workflows.job import Job
 
 

@@ -5,14 +5,13 @@ from pyspark.sql import functions as F
 
 from recsys_spark.engine.frames import joinable
 from recsys_spark.errors import InputError
-from recsys_spark.evaluation.comparison import Json
 from recsys_spark.io import ids, lists, matrix
 from recsys_spark.io.lists import Rows
 from recsys_spark.io.outputs import Output, csv_text
 from recsys_spark.models.model import Model
 from recsys_spark.models.saved import read_model
 from recsys_spark.progress import log
-from recsys_spark.schema import IDS, ITEM, PREDICTION, USER
+from recsys_spark.schema import IDS, ITEM, PREDICTION, USER, Json
 from recsys_spark.workflows.job import Job
 
 PAIRS_A_TASK = 2_000_000

@@ -2,12 +2,11 @@
 
 from pyspark.sql import functions as F
 
-from recsys_spark.evaluation.comparison import Json
 from recsys_spark.models.model import Parameters
 from recsys_spark.models.saved import describe, read_model, write_model
 from recsys_spark.models.training import TrainingSet
 from recsys_spark.progress import log
-from recsys_spark.schema import BIAS, SUPPORT
+from recsys_spark.schema import BIAS, SUPPORT, Json
 from recsys_spark.workflows.job import Job
 
 
