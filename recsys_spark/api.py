@@ -1,9 +1,13 @@
 """The library. A function that is given a pandas frame returns one."""
 
 import os
+import re
 from dataclasses import replace
-from typing import Any, Literal, TypeVar, cast
+from numbers import Real
+from typing import Any, Literal, TypeVar
+from uuid import UUID
 
+import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -15,16 +19,17 @@ from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError, RecsysError
 from recsys_spark.evaluation.metrics import Metrics, measure
 from recsys_spark.evaluation.splits import Split
-from recsys_spark.io import lists, matrix
+from recsys_spark.io import columns, lists, matrix
 from recsys_spark.io import ratings as checked
 from recsys_spark.io.cells import ids
 from recsys_spark.io.cells.times import MICROS
 from recsys_spark.io.options import InputOptions
 from recsys_spark.io.ratings import Ratings
 from recsys_spark.io.sources import Frame, Input, from_pandas, workspace_for
+from recsys_spark.io.values import LARGEST
 from recsys_spark.models import Baseline, Factors, Mean, Regularized
 from recsys_spark.models.model import ROW_NUMBER, Model
-from recsys_spark.models.ranking import Ranking, top_lists
+from recsys_spark.models.ranking import Ranking, refuse_other_ids, top_lists
 from recsys_spark.models.saved import read_model
 from recsys_spark.schema import HELD_OUT, IDS, ITEM, RANK, RATING, TIME, USER
 
@@ -58,7 +63,29 @@ def _input(source: Path | Frame) -> Input:
 
 
 def _like(given: SameFrame, frame: DataFrame) -> SameFrame:
-    return cast(SameFrame, to_pandas(frame) if isinstance(given, pd.DataFrame) else frame)  # type: ignore[redundant-cast]
+    if not isinstance(given, pd.DataFrame):
+        return frame
+    result = to_pandas(frame)
+    result.attrs.update(frame.schema[RATING].metadata)
+    return result
+
+
+def _one_of(name: str, value: object, *allowed: object) -> None:
+    if value not in allowed:
+        raise InputError(f"{name} must be one of {', '.join(map(str, filter(None, allowed)))}, not {value!r}.")
+
+
+def _ids(name: str, role: str, given: Any) -> Input:
+    """A path or a frame as it is, and ids as a frame. Text is a path if it exists or is spelled like one."""
+    if isinstance(given, DataFrame | pd.DataFrame | os.PathLike):
+        return _input(given)
+    if isinstance(given, str) and (os.path.exists(given) or re.search(r"^(jdbc|table):|:/|[*/]|\.[a-z]{2,7}$", given)):
+        return given
+    many = isinstance(given, list | tuple | set | frozenset | range | np.ndarray | pd.Series | pd.Index)
+    values = list(given) if many and getattr(given, "ndim", 1) == 1 else [given]
+    if not all(isinstance(value, str | Real | UUID) and not isinstance(value, bool) for value in values):
+        raise InputError(f"{name} must be a path, a frame, one id, or a list, array or Series of ids.")
+    return pd.DataFrame({role: values})
 
 
 def session(engine: Literal["spark", "sail"] | None = None, **settings: Any) -> SparkSession:
@@ -67,8 +94,8 @@ def session(engine: Literal["spark", "sail"] | None = None, **settings: Any) -> 
     >>> rs.session() is spark
     True
     """
-    chosen = EngineSettings.of({"name": engine, **settings})
-    return Workspace.of(default_session(chosen), chosen if settings else None).spark
+    spark = default_session(EngineSettings.of({"name": engine, **settings}))
+    return Workspace.of(spark, replace(Workspace.of(spark).engine.settings, **settings)).spark
 
 
 def release(spark: SparkSession) -> None:
@@ -78,10 +105,11 @@ def release(spark: SparkSession) -> None:
 
 def _hand_out(ratings: Ratings, frame: DataFrame) -> DataFrame:
     """Checked ratings as callers see them. A time that cannot be read is NULL; ambiguous times are left out."""
-    columns = [F.col(name) for name in (*IDS, RATING)]
-    if TIME in frame.columns and len((clock := ratings.clock).day_first) == 1:
-        frame, columns = clock.parsed(frame), [*columns, F.timestamp_micros(MICROS).alias(TIME)]
-    return ratings.with_outer_ids(frame.select(*columns))
+    declared = {checked.SCALE: list(ratings.options.scale)} if ratings.options.scale else {}
+    kept = [*map(F.col, IDS), F.col(RATING).alias(RATING, metadata=declared)]
+    if TIME in frame.columns and not (clock := ratings.clock).is_ambiguous:
+        frame, kept = clock.parsed(frame), [*kept, F.timestamp_micros(MICROS).alias(TIME)]
+    return ratings.with_outer_ids(frame.select(*kept))
 
 
 def read_ratings(spark: SparkSession, source: Path | Frame, **options: Any) -> DataFrame:
@@ -116,6 +144,7 @@ def random_split(
     >>> train.count() + test.count()
     25
     """
+    _one_of("by", by, "rating", "user", "item")
     split = Split("random" if by == "rating" else by, test_fraction, seed)
     if isinstance(ratings, pd.DataFrame):
         with workspace_for(ratings).child() as work:
@@ -178,14 +207,16 @@ def recommend(
     ratings: SameFrame,
     top: int = 10,
     *,
-    users: Path | Frame | list[Any] | None = None,
-    items: Path | Frame | None = None,
+    users: Any = None,
+    items: Any = None,
     released_since: int | None = None,
     min_ratings: int = 0,
     rank_by: Literal["relevance", "rating"] = "relevance",
     **options: Any,
 ) -> SameFrame:
     """Each user's best items among those that they have not rated in `ratings`.
+
+    `users` and `items` are each a path, a frame, one id, or a list, array or Series of ids.
 
     >>> model = rs.Baseline().fit(ratings)
     >>> rs.recommend(model, ratings, top=1, users=["Bob"]).first().item_id
@@ -197,9 +228,13 @@ def recommend(
         raise InputError("released_since needs items, which gives each item's year.")
     with checked.ratings_in(ratings, reading, unique=False) as seen:
         work = seen.work
-        roster = pd.DataFrame({USER: users}) if isinstance(users, list) else users
-        chosen = None if roster is None else lists.read_users(work, _input(roster), others)
-        catalogue = None if items is None else lists.read_catalogue(work, _input(items), others, released_since)
+        chosen = None if users is None else lists.read_users(work, _ids("users", USER, users), others)
+        catalogue = (
+            None
+            if items is None
+            else lists.read_catalogue(work, _ids("items", ITEM, items), others, released_since, model.item_side.frame)
+        )
+        refuse_other_ids(model, seen.frame)
         found = top_lists(work, model, seen.frame, seen.count, ranking, users=chosen, catalogue=catalogue)
         if isinstance(ratings, pd.DataFrame):
             return to_pandas(ids.ordered(found, USER, RANK))
@@ -213,8 +248,14 @@ def from_wide(wide: SameFrame, rows: Literal["users", "items"] | None = None, **
     3
     """
     source = wide
-    if isinstance(source, pd.DataFrame) and source.index.name is None and not isinstance(source.index, pd.RangeIndex):
-        source = source.rename_axis("")
+    if isinstance(source, pd.DataFrame) and source.index.name is None and len(source.columns):
+        first, flagged = source.iloc[:, 0], {"user_column", "item_column"} & set(options)
+        names_ids = columns.roles_named([str(first.name)], InputOptions()) & set(IDS) or columns.is_id_name(
+            str(first.name)
+        )
+        has_ids = flagged or names_ids or pd.to_numeric(first, errors="coerce").count() < first.count() / 2
+        if not has_ids or not pd.api.types.is_integer_dtype(source.index):
+            source = source.rename_axis("")
     return _like(wide, read_ratings(workspace_for(wide).spark, source, layout="wide", rows=rows, **options))
 
 
@@ -226,8 +267,9 @@ def to_wide(
     >>> rs.to_wide(ratings, rows="items").columns
     ['item_id', 'Alice', 'Bob', 'Carol', 'Dave', 'Eddie']
     """
+    _one_of("rows", rows, "users", "items")
     down, across = (USER, ITEM) if rows == "users" else (ITEM, USER)
-    options = options if value == RATING else {**options, "rating_column": value}
+    options = {"scale": (-LARGEST, LARGEST), **options} | ({} if value == RATING else {"rating_column": value})
     with checked.ratings_in(frame, InputOptions.of(options)) as ratings:
         names = matrix.headings(ratings.frame, across)
         packed = matrix.packed(ratings.frame, RATING, down, names)

@@ -38,6 +38,7 @@ def cli() -> None:
 @choice("--rank-by", "recommend__rank_by", ["relevance", "rating"], "What lists are sorted by.  [default: relevance]")
 @flag("--report", "report", "FILE.html", "Write a report as one page.")
 @flag("--items", "items", "FILE", "Item titles for the report.")
+@flags.catalogue
 @flags.overwrite
 @flags.reading_ratings
 @flags.everywhere
@@ -102,10 +103,11 @@ def show(model: str, limit: int, **given: Any) -> None:
 @cli.command(cls=Command)
 @click.argument("model")
 @click.argument("pairs", required=False)
-@flag("--out", "out", "PATH", "NAME.csv is one CSV file; any other name is a Parquet folder.", required=True)
+@flag("--out", "out", "PATH", "NAME.csv or NAME.tsv is one file; a plain NAME is a Parquet folder.", required=True)
 @flag("--all-pairs", "all_pairs", None, "Score every user with every item, instead of PAIRS.")
 @flag("--wide", "wide", None, "With --all-pairs, write a user-item matrix.")
 @flag("--explain", "explain", None, "Add the parts of each prediction.")
+@flags.raw_csv
 @flags.overwrite
 @flags.reading
 @flags.everywhere
@@ -118,7 +120,7 @@ def score(model: str, pairs: str | None, out: str, all_pairs: bool, wide: bool, 
     Example:
       recsys-spark score models/today pairs.csv --out scores.csv
     """
-    if all_pairs == (pairs is not None):
+    if bool(all_pairs) == (pairs is not None):
         raise click.UsageError("Give either a file of PAIRS or --all-pairs.")
     if wide and (explain or not all_pairs):
         raise click.UsageError("--wide needs --all-pairs, and has no room for --explain.")
@@ -132,10 +134,11 @@ def score(model: str, pairs: str | None, out: str, all_pairs: bool, wide: bool, 
 @cli.command(cls=Command)
 @click.argument("model")
 @flag("--ratings", "ratings", "RATINGS", "What users have rated, and so must not be offered.", required=True)
-@flag("--out", "out", "PATH", "NAME.csv is one CSV file; any other name is a Parquet folder.")
+@flag("--out", "out", "PATH", "NAME.csv or NAME.tsv is one file; a plain NAME is a Parquet folder.")
 @flag("--user", "user", "ID", "Print this one user's list.")
 @flag("--top", "recommend__top", "N", "The length of a list.  [default: 10]", type=int)
 @flags.ranking
+@flags.raw_csv
 @flags.overwrite
 @flags.reading_ratings
 @flags.everywhere
@@ -190,7 +193,7 @@ def nightly(
         from recsys_spark.workflows.nightly import nightly
 
         job = run.start(ratings, pairs, users, items)
-        result = nightly(job, ratings, out, pairs=pairs, users=users, items=items, force=force)
+        result = nightly(job, ratings, out, pairs=pairs, users=users, items=items, force=bool(force))
         run.finish(result, tables.night)
         if result["status"] == "refused":
             raise Refused(tables.refusal(result))

@@ -29,7 +29,9 @@ class Command(click.Command):
 
 def flag(name: str, target: str, metavar: str | None, text: str, **more: Any) -> Decorator:
     """With no `metavar` it is a switch."""
-    return click.option(name, target, cls=Flag, metavar=metavar, is_flag=metavar is None, help=text, **more)
+    # With is_flag=False click would take the -1 of --missing -1 for another option.
+    switch: dict[str, Any] = {"is_flag": True, "default": None} if metavar is None else {}
+    return click.option(name, target, cls=Flag, metavar=metavar, help=text, **switch, **more)
 
 
 def choice(name: str, target: str, choices: list[str], text: str, **more: Any) -> Decorator:
@@ -49,9 +51,24 @@ _IN, _ON = {"heading": "Input (usually worked out)"}, {"heading": "Engine, setti
 
 overwrite = flag("--overwrite", "overwrite", None, "Replace an existing output.")
 
+raw_csv = flag("--raw-csv", "output__raw_csv", None, "Put no apostrophe before text that looks like a formula.")
+
+catalogue = _together(
+    *[
+        flag(f"--items-{role}-column", f"input__items_{role}_column", "NAME", f"The {role} column of --items.", **_IN)
+        for role in ("id", "title", "year")
+    ]
+)
+
 reading = _together(
     *[
-        flag(f"--{role}-column", f"input__{role}_column", "NAME", f"The {role} column, by name or position.", **_IN)
+        flag(
+            f"--{role}-column",
+            f"input__{role}_column",
+            "NAME",
+            f"The {role} column, by name or position{', or none' * (role == 'time')}.",
+            **_IN,
+        )
         for role in ("user", "item", "rating", "time")
     ],
     flag("--sep", "input__sep", "TEXT", "The field separator, such as ';' or tab.", **_IN),
@@ -62,6 +79,8 @@ reading = _together(
     flag(
         "--scale", "input__scale", "LO HI", "Reject ratings outside this, and clamp to it.", type=float, nargs=2, **_IN
     ),
+    choice("--decimal", "input__decimal", ["point", "comma"], "The decimal mark, where 1,234 is unclear.", **_IN),
+    flag("--time-format", "input__time_format", "PATTERN", "How times are written, such as yy-MM-dd.", **_IN),
     choice("--date-order", "input__date_order", ["dmy", "mdy"], "How to read dates such as 01/02/2024.", **_IN),
     flag("--sheet", "input__sheet", "NAME", "The sheet of a workbook.", **_IN),
     flag("--max-bad-rows", "input__max_bad_rows", "N", "Skip up to N unusable rows.", type=int, **_IN),
@@ -75,6 +94,7 @@ reading_ratings = _together(reading, flag("--bad-rows", "bad_rows", "PATH", "Wri
 ranking = _together(
     flag("--users", "users", "FILE", "Only these users get a list."),
     flag("--items", "items", "FILE", "The catalogue: only its items are listed, with their titles."),
+    catalogue,
     flag("--released-since", "recommend__released_since", "YEAR", "Only items from this year on.", type=int),
     flag("--min-ratings", "recommend__min_ratings", "N", "Only items with N training ratings.", type=int),
     choice("--rank-by", "recommend__rank_by", ["relevance", "rating"], "What to sort by.  [default: relevance]"),

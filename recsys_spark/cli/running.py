@@ -93,7 +93,7 @@ class Invocation:
         if model:
             self.model = model_folder(work.engine, model)
             inputs.append(self.model)
-        return Job(work, settings, inputs, self._given.get("overwrite", False), self._given.get("bad_rows"))
+        return Job(work, settings, inputs, bool(self._given.get("overwrite")), self._given.get("bad_rows"))
 
     def root(self, path: str) -> "Root":
         """A nightly root. One on the local disk needs no engine."""

@@ -140,7 +140,8 @@ def model(result: Json) -> str:
 
 def scores(result: Json) -> str:
     skipped = f" Skipped {result['rejected']:,} unusable rows." if result["rejected"] else ""
-    return f"Scored {result['rows']:,} pairs with {result['model']} into {printable(result['out'])}.{skipped}"
+    unknown = f" {result['unknown']:,} had an id that the model does not know." if result["unknown"] else ""
+    return f"Scored {result['rows']:,} pairs with {result['model']} into {printable(result['out'])}.{unknown}{skipped}"
 
 
 def lists(result: Json) -> str:

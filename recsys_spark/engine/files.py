@@ -20,6 +20,7 @@ class Entry:
     is_folder: bool
     size: int
     modified: float
+    is_link: bool = False
 
     @property
     def name(self) -> str:
@@ -72,9 +73,12 @@ class Files(ABC):
     def sync(self, folder: str) -> None:  # noqa: B027
         """Makes sure that a folder's files outlast a power cut, where closing them does not."""
 
+    def copy_access(self, source: str, target: str) -> None:  # noqa: B027
+        """Gives `target` the permissions and group of `source`, where there are such things."""
+
     def walk(self, path: str) -> Iterator[Entry]:
         for child in self.children(path):
-            yield from self.walk(child.path) if child.is_folder else [child]
+            yield from self.walk(child.path) if child.is_folder and not child.is_link else [child]
 
     def read_text(self, path: str) -> str:
         with self.open(path) as file:
@@ -101,10 +105,11 @@ class LocalFiles(Files):
             status = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return Entry(path, os.path.isdir(path), status.st_size, status.st_mtime)
+        return Entry(path, os.path.isdir(path), status.st_size, status.st_mtime, os.path.islink(path))
 
     def children(self, path: str) -> list[Entry]:
-        entries = (self.entry(posixpath.join(path, name)) for name in sorted(os.listdir(path)))
+        paths = [posixpath.join(path, name) for name in sorted(os.listdir(path))]
+        entries = (self.entry(each) or (os.path.islink(each) and Entry(each, False, 0, 0, True)) for each in paths)
         return [entry for entry in entries if entry]
 
     def open(self, path: str) -> BinaryIO:
@@ -122,6 +127,12 @@ class LocalFiles(Files):
     def sync(self, folder: str) -> None:
         for entry in self.walk(folder):
             self._flush(entry.path)
+
+    def copy_access(self, source: str, target: str) -> None:
+        status = os.stat(source)
+        with suppress(PermissionError):  # only a member may give a file to a group
+            os.chown(target, -1, status.st_gid)
+        shutil.copymode(source, target)
 
     def rename(self, source: str, target: str) -> None:
         os.rename(source, target)

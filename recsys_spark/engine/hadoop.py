@@ -102,6 +102,10 @@ class HadoopFiles(Files):
     def create(self, path: str) -> BinaryIO:
         return cast(BinaryIO, io.BufferedWriter(_Writer(self._system.create(self._hadoop.Path(path), True)), BUFFER))
 
+    def copy_access(self, source: str, target: str) -> None:
+        permission = self._system.getFileStatus(self._hadoop.Path(source)).getPermission()
+        self._system.setPermission(self._hadoop.Path(target), permission)
+
     def rename(self, source: str, target: str) -> None:
         # Hadoop would put the source inside a folder that is already there, and call that success.
         if self.entry(target) or not self._system.rename(self._hadoop.Path(source), self._hadoop.Path(target)):

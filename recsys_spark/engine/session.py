@@ -11,8 +11,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from recsys_spark.engine import jvm, scratch
@@ -21,6 +22,7 @@ from recsys_spark.errors import InputError
 from recsys_spark.progress import log
 
 INSTALL_SAIL = 'install the Sail engine, which needs no Java: pip install ".[sail]" in the project\'s folder'
+_STARTING = threading.Lock()
 SAIL_ENVIRONMENT = {
     "RUST_LOG": "off",
     "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(30 * 24 * 3600),
@@ -43,18 +45,27 @@ def size_as_text(paths: Iterable[str]) -> int | None:
 @contextmanager
 def open_session(settings: EngineSettings, *, input_bytes: int | None = None) -> Iterator[SparkSession]:
     """A session for these settings. It is stopped afterwards only if it was started here."""
-    existing = SparkSession.getActiveSession()
-    if existing is not None:
-        yield existing
-        return
     with ExitStack() as cleanup:
-        spark = _starter(settings)(settings, input_bytes, cleanup)
-        try:
-            yield spark
-        finally:
-            # A dead engine cannot be stopped, and its first error is the one to report.
-            with suppress(Exception):
-                spark.stop()
+        with _STARTING:
+            if (spark := _running_session()) is None:
+                spark = _starter(settings)(settings, input_bytes, cleanup)
+                cleanup.callback(_stop, spark)
+        yield spark
+
+
+def _running_session() -> SparkSession | None:
+    """This thread's session, or else the process's: a worker thread has none of its own."""
+    with suppress(PySparkException):
+        return SparkSession.active()
+    connect = sys.modules.get("pyspark.sql.connect.session")
+    with suppress(PySparkException):
+        return cast(SparkSession, connect.SparkSession.active()) if connect else None
+    return None
+
+
+def _stop(spark: SparkSession) -> None:
+    with suppress(Exception):  # a dead engine cannot be stopped, and its first error is the one to report
+        spark.stop()
 
 
 def default_session(settings: EngineSettings | None = None) -> SparkSession:

@@ -4,9 +4,10 @@ import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
@@ -18,11 +19,17 @@ from recsys_spark.engine.frames import named, stream
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 
-FILE = "recsys_source_file"
+FILE, ROW = "recsys_source_file", "recsys_source_row"
 GLOB = re.compile(r"[\[\]{}*?\\]")
 COMPRESSED = (".gz", ".bz2", ".zst", ".zstd", ".xz", ".lz4", ".snappy", ".deflate")
 MOST_PATHS_FOR_SAIL = 10
 STRICT = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}
+
+
+def numbered(tables: Iterable[pa.Table], first: int = 0) -> Iterator[pa.Table]:
+    """Adds ROW, since Sail does not keep the order of the rows that it reads."""
+    for table in tables:
+        yield table.append_column(ROW, pa.array(np.arange(first, first := first + len(table))))
 
 
 def has_odd_name(path: str, *, gzipped: bool = False) -> bool:
@@ -83,12 +90,23 @@ def read_lines(work: Workspace, paths: Sequence[str], *, gzipped: bool, with_nam
     return _with_names(work, read, given) if with_names else read(list(given))
 
 
-def _widened(kind: pa.DataType) -> pa.DataType:
+def widened(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_dictionary(kind):
-        return _widened(kind.value_type)
+        return widened(kind.value_type)
     if pa.types.is_timestamp(kind):
         return pa.timestamp("us", "UTC" if kind.tz or kind.unit == "ns" else None)
-    wider = {"uint8": pa.int16(), "uint16": pa.int32(), "uint32": pa.int64(), "uint64": pa.decimal128(20, 0)}
+    if isinstance(kind, pa.BaseExtensionType):
+        return widened(kind.storage_type)
+    if pa.types.is_fixed_size_binary(kind):
+        return pa.binary()
+    wider = {
+        "halffloat": pa.float32(),
+        "large_string": pa.string(),
+        "uint8": pa.int16(),
+        "uint16": pa.int32(),
+        "uint32": pa.int64(),
+        "uint64": pa.decimal128(20, 0),
+    }
     return (wider | {"null": pa.int32(), "string_view": pa.string()}).get(str(kind), kind)
 
 
@@ -101,7 +119,7 @@ def read_parquet(
     with_names: bool = False,
 ) -> DataFrame:
     """Reads files of one schema. `partitions` gives each file's folder values, which stay text: 007 is not 7."""
-    fields = [StructField(f.name, from_arrow_type(_widened(f.type), prefer_timestamp_ntz=True)) for f in schema]
+    fields = [StructField(f.name, from_arrow_type(widened(f.type), prefer_timestamp_ntz=True)) for f in schema]
     nanos = [f.name for f in schema if pa.types.is_timestamp(f.type) and f.type.unit == "ns"]
 
     def read(paths: list[str], folder_columns: Sequence[str] = ()) -> DataFrame:

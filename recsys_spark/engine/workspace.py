@@ -104,8 +104,7 @@ class Workspace:
     def of(spark: SparkSession, settings: EngineSettings | None = None) -> "Workspace":
         """The library's workspace in a session, which closes when the program ends, if not before."""
         if spark not in _ROOTS:
-            _ROOTS[spark] = Workspace(Engine(spark, EngineSettings()))
-            atexit.register(_ROOTS[spark].close)
+            atexit.register(_ROOTS.setdefault(spark, Workspace(Engine(spark, EngineSettings()))).close)
         root = _ROOTS[spark]
         root.engine.settings = settings or root.engine.settings
         while _ABANDONED:

@@ -9,11 +9,13 @@ from pyspark.sql import DataFrame, Row
 from recsys_spark.engine.failures import ENGINE_ERRORS, is_lack_of_resources, is_unreadable_file, root_cause
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
+from recsys_spark.io import columns
 from recsys_spark.io.cells import checks
 from recsys_spark.io.formats import sql
 from recsys_spark.io.options import InputOptions
 from recsys_spark.io.sources import Input, open_source
 from recsys_spark.io.table import ReadAgain, Reading, Source
+from recsys_spark.progress import log
 
 T = TypeVar("T")
 
@@ -34,8 +36,12 @@ class Attempt:
         return checks.rejected_rows(judge(source), source)
 
     def refuse_too_many(self, totals: Row, judge: Callable[[Source], DataFrame]) -> None:
+        if not totals.rejected:
+            return
+        rejected = self.rejected_rows(judge)
+        checks.refuse_changed_header(rejected, self.source, self.options)
         if totals.rejected > self.options.max_bad_rows:
-            raise checks.refusal(self.rejected_rows(judge), self.source, totals.rejected, totals.rows)
+            raise checks.refusal(rejected, self.source, totals.rejected, totals.rows)
 
 
 def read_with_care(
@@ -45,10 +51,13 @@ def read_with_care(
     own = work.child()
     opened = open_source(own, source, options, reading)
     try:
-        return use(Attempt(own, opened, options, reading))
+        result = use(Attempt(own, opened, options, reading))
+        if opened.passed_over:
+            log.warning("Passed over in %s: %s", opened.label, columns.listing(opened.passed_over))
+        return result
     except ReadAgain as again:
         own.close()
-        by_driver = again.by_driver or reading.by_driver
+        changes = again.changes
     except ENGINE_ERRORS as error:
         own.close()
         is_file = bool(opened.files)
@@ -57,5 +66,5 @@ def read_with_care(
         if not is_file or reading.by_driver or all(table.format == "Parquet" for table in opened.tables):
             kind = "it is truncated or corrupt: " if is_file else ""
             raise InputError(sql.without_secrets(f"cannot read {source}: {kind}{root_cause(error)}")) from None
-        by_driver = True
-    return read_with_care(work, source, options, use, replace(reading, hopeful=False, by_driver=by_driver))
+        changes = {"by_driver": True}
+    return read_with_care(work, source, options, use, replace(reading, hopeful=False, **changes))

@@ -1,7 +1,7 @@
 """Which column is the user, the item, the rating or the time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from recsys_spark.errors import InputError
 from recsys_spark.io.options import InputOptions
@@ -22,7 +22,7 @@ _NAMES = {
     ITEM: (f"{_THINGS}(id|key|no|number)|asin|isbn|iid|sku", f"{_THINGS}|parentasin", f"{_THINGS}(title|name)|title"),
     RATING: (
         "ratings?|stars?|score|overall|starrating",
-        "(?!avg|average|mean|num|total|predicted).+rating|ratingvalue|review(score|overall|stars)|rate|grade",
+        "(?!avg|average|mean|num|total|predicted).+ratings?|ratingvalue|review(score|overall|stars)|rate|grade",
     ),
     TIME: (
         "timestamp|unix(review)?time|ts|epoch|ratedat|ratedon|(rating|review)timestamp",
@@ -33,9 +33,16 @@ _NAMES = {
     YEAR: (
         "(release|released|publication|start)?year|yearof(release|publication)",
         "(release|publication)date|released(on|at)?",
-        "date",
     ),
 }
+
+
+class UnknownColumns(InputError):
+    """A header does not say which column has a role."""
+
+
+def is_id_name(name: str) -> bool:
+    return bool(re.search(r"(?:^|[\W_])(?i:id)$|[a-z]I[dD]$", name.strip()))
 
 
 def plain(name: str) -> str:
@@ -53,7 +60,7 @@ def candidates(names: Sequence[str], role: str) -> list[int]:
 
 
 def given(options: InputOptions, role: str) -> str | None:
-    return getattr(options, f"{WORDS[role]}_column", None)
+    return None if role == TIME and options.ignores_time else getattr(options, f"{WORDS[role]}_column", None)
 
 
 def named_by_flag(names: Sequence[str], wanted: str | None) -> list[int]:
@@ -77,36 +84,38 @@ def listing(names: Sequence[str]) -> str:
     return ", ".join(name or "(unnamed)" for name in names[:12]) + (", ..." if len(names) > 12 else "")
 
 
+def chosen(names: Sequence[str], wanted: str, flag: str, *, source: str) -> list[int]:
+    """The columns that a flag names, by name or else by position."""
+    if found := named_by_flag(names, wanted):
+        return found
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return [int(wanted) - 1]
+    raise InputError(f'{source} has no column "{wanted}" ({flag}). Its columns are: {listing(names)}.')
+
+
 def find(names: Sequence[str], role: str, options: InputOptions, *, source: str, strict: bool = True) -> int | None:
     """The role's column, or None. Unless `strict`, a flag that names no column here was meant for another file."""
+    if role == TIME and options.ignores_time:
+        return None
     wanted = given(options, role)
-    found = named_by_flag(names, wanted)
-    if not found and wanted and wanted.isdigit() and 1 <= int(wanted) <= len(names) and strict:
-        found = [int(wanted) - 1]
-    if not found and wanted and strict:
-        raise InputError(f'{source} has no column "{wanted}" ({FLAGS[role]}). Its columns are: {listing(names)}.')
+    found = chosen(names, wanted, FLAGS[role], source=source) if wanted and strict else named_by_flag(names, wanted)
     if not found:
         taken = {index for other in FLAGS if other != role for index in named_by_flag(names, given(options, other))}
         found = candidates(["" if index in taken else name for index, name in enumerate(names)], role)
     if len(found) > 1:
-        advice = f"Choose one with {FLAGS[role]}." if role in FLAGS else "Rename all but one."
+        advice = f"Choose one with {FLAGS.get(role, f'--items-{role}-column')}."
         options_found = listing([names[index] for index in found])
         raise InputError(f"{source} has several columns that could be the {WORDS[role]}: {options_found}. {advice}")
     return found[0] if found else None
 
 
-def require(
-    names: Sequence[str], roles: Sequence[str], options: InputOptions, *, source: str, strict: bool = True
-) -> list[int]:
-    found = {role: find(names, role, options, source=source, strict=strict) for role in roles}
+def require(names: Sequence[str], found: Mapping[str, int | None], *, source: str) -> dict[str, int]:
     if absent := [role for role, index in found.items() if index is None]:
-        matrix = " If it is a user-item matrix, add --layout wide." if RATING in absent else ""
-        raise InputError(
+        raise UnknownColumns(
             f"cannot tell which column of {source} is the {' or the '.join(WORDS[role] for role in absent)}. "
             f"Its columns are: {listing(names)}.\n"
-            f"Give the name or position with {' and '.join(FLAGS[role] for role in absent)}.{matrix}"
+            f"Give the name or position with {' and '.join(FLAGS[role] for role in absent)}."
         )
-    indexes = [index for index in found.values() if index is not None]
-    if len(set(indexes)) < len(indexes):
-        raise InputError(f"one column of {source} cannot be more than one of: {', '.join(WORDS[r] for r in roles)}.")
-    return indexes
+    if len(set(found.values())) < len(found):
+        raise InputError(f"one column of {source} cannot be more than one of: {', '.join(WORDS[r] for r in found)}.")
+    return {role: index for role, index in found.items() if index is not None}

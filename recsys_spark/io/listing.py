@@ -2,38 +2,76 @@
 
 import fnmatch
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 from recsys_spark.engine.files import Entry, Files
-from recsys_spark.engine.workspace import Engine
 from recsys_spark.errors import InputError
 
-_NOT_DATA = re.compile(
-    r"\..*|~\$.*|_(SUCCESS|(common_)?metadata|committed.*|started.*)|(readme|license|licence|notes?)(\..*)?"
-    r"|thumbs\.db|desktop\.ini|.*(\.(md|crc|pdf|html?|png|jpe?g|docx?|tmp|bak|log|_COPYING_)|~)",
+_MARKERS = re.compile(
+    r"\..*\.crc|\.DS_Store|__MACOSX|_(SUCCESS|(common_)?metadata|committed.*|started.*)|thumbs\.db|desktop\.ini",
     re.IGNORECASE,
 )
+_NOT_DATA = re.compile(r"\..*|~\$.*|.*(\.(md|pdf|html?|png|jpe?g|docx?|tmp|bak|_COPYING_)|~)", re.IGNORECASE)
 _TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+# The files of a published data set, such as MovieLens, by what they hold.
+_DATA_SET = {
+    "ratings": r"ratings\.\w+(\.gz)?|u\.data",
+    "items": r"(movies|items|books)\.\w+|u\.item",
+    "users": r"users\.\w+|u\.user",
+    "other": r"(links|tags|genome-\w+)\.\w+|u\.(genre|info|occupation)|u\w\.(base|test)|.*\.(sh|pl)",
+}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Listing:
     files: Files
     base: str
-    entries: list[Entry]
+    entries: list[Entry] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
 
+    def pass_over(self, entry: Entry) -> None:
+        self.passed_over.append(entry.path.removeprefix(f"{self.base}/") + "/" * entry.is_folder)
 
-def _data_files(files: Files, folder: str) -> Iterator[Entry]:
-    for child in files.children(folder):
-        if child.name in _TABLE_LOGS or child.name.endswith(".metadata.json"):
-            kind = _TABLE_LOGS.get(child.name, "Iceberg")
-            raise InputError(f"{folder} is a {kind} table, whose files include deleted rows. Read it as table:NAME.")
-        if not child.is_folder:
-            if child.size and not _NOT_DATA.fullmatch(child.name):
-                yield child
-        elif not child.name.startswith((".", "_")) or "=" in child.name:
-            yield from _data_files(files, child.path)
+    def add(self, entry: Entry) -> None:
+        if _MARKERS.fullmatch(entry.name):
+            return
+        is_hidden = entry.name.startswith((".", "_")) and "=" not in entry.name
+        if is_hidden if entry.is_folder else _NOT_DATA.fullmatch(entry.name):
+            self.pass_over(entry)
+        elif entry.is_folder:
+            self.add_folder(entry.path)
+        elif entry.is_link and self.files.entry(entry.path) is None:
+            raise InputError(f"{entry.path} is a broken link, so rows may be missing. Mend it, or remove it.")
+        else:
+            (self.entries.append if entry.size else self.pass_over)(entry)
+
+    def add_folder(self, folder: str) -> None:
+        for child in self.files.children(folder):
+            if child.name in _TABLE_LOGS or child.name.endswith(".metadata.json"):
+                kind = _TABLE_LOGS.get(child.name, "Iceberg")
+                raise InputError(
+                    f"{folder} is a {kind} table, whose files include deleted rows. Read it as table:NAME."
+                )
+            self.add(child)
+
+    def keep_only(self, is_wanted: Callable[[Entry], bool]) -> None:
+        """Passes over the other files, unless that would leave none."""
+        verdicts = [(entry, is_wanted(entry)) for entry in self.entries]
+        if any(wanted for _, wanted in verdicts):
+            self.entries = []
+            for entry, wanted in verdicts:
+                (self.entries.append if wanted else self.pass_over)(entry)
+
+    def choose_from_data_set(self, holds: str) -> None:
+        """Where ratings lie beside their catalogue and the like, takes the kind of file that is wanted."""
+        kinds = {
+            entry: next((kind for kind, names in _DATA_SET.items() if re.fullmatch(names, entry.name.lower())), None)
+            for entry in self.entries
+        }
+        if "ratings" in kinds.values():
+            wanted = {"ratings", None} if holds in ("ratings", "pairs") else {holds}
+            self.keep_only(lambda entry: kinds[entry] in wanted)
 
 
 def _matches(files: Files, folder: str, patterns: list[str]) -> Iterator[Entry]:
@@ -50,8 +88,7 @@ def _matches(files: Files, folder: str, patterns: list[str]) -> Iterator[Entry]:
             yield from _matches(files, child.path, patterns if pattern == "**" else rest)
 
 
-def list_files(engine: Engine, source: str) -> Listing:
-    files = engine.files(source)
+def list_files(files: Files, source: str) -> Listing:
     path = files.resolve(source)
     entry = files.entry(path)
     if entry and not entry.is_folder:
@@ -59,19 +96,20 @@ def list_files(engine: Engine, source: str) -> Listing:
             raise InputError(f"{source} is empty: it has no ratings or other rows.")
         return Listing(files, path.rpartition("/")[0], [entry])
     if entry:
-        base, found = path, list(_data_files(files, path))
+        listing = Listing(files, path)
+        listing.add_folder(path)
     else:
         parts = path.split("/")
         first = next((index for index, part in enumerate(parts) if re.search(r"[*?\[]", part)), None)
-        base = "/".join(parts[:first])
-        if first is None or files.entry(base or "/") is None:
+        listing = Listing(files, "/".join(parts[:first]))
+        if first is None or files.entry(listing.base or "/") is None:
             raise InputError(f"{source} does not exist.")
-        found = []
-        for match in _matches(files, base, parts[first:]):
+        for match in _matches(files, listing.base, parts[first:]):
             if match.is_folder:
-                found += _data_files(files, match.path)
-            elif match.size and not _NOT_DATA.fullmatch(match.name):
-                found.append(match)
-    if not found:
+                listing.add_folder(match.path)
+            else:
+                listing.add(match)
+    if not listing.entries:
         raise InputError(f"{source} holds no data files." if entry else f"no file matches {source}.")
-    return Listing(files, base, list({each.path: each for each in found}.values()))
+    listing.entries = list(dict.fromkeys(listing.entries))
+    return listing

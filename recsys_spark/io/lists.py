@@ -1,5 +1,6 @@
 """Files of pairs, users and items, read by the same path as ratings."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,19 +9,22 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from recsys_spark.engine.frames import named
+from recsys_spark.engine.storage import FILE, ROW
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.io import columns
 from recsys_spark.io.attempts import Attempt, read_with_care
-from recsys_spark.io.cells import checks, ids, layout, wide
+from recsys_spark.io.cells import checks, ids, layout, matrices, times
 from recsys_spark.io.cells.checks import PROBLEM
 from recsys_spark.io.columns import YEAR
+from recsys_spark.io.formats import arrow, sql
 from recsys_spark.io.options import InputOptions
 from recsys_spark.io.sources import Input, open_source
 from recsys_spark.io.table import Reading, Table
 from recsys_spark.schema import IDS, ITEM, RATING, TITLE, USER
 
 _OWN = "own_"
+PLACE = ("recsys_place_file", "recsys_place_row")
 _YEAR_IN_TITLE = "\\(([0-9]{4})(?:[-\u2013][0-9]{0,4})? ?\\)[ )]*$"
 
 
@@ -32,6 +36,7 @@ class Rows:
     names: list[str]
     count: int = 0  # not known for a caller's lazy frame
     rejected: int = 0
+    first_row: dict[str, str] | None = None  # its ids, if it was taken for data but could be a header
 
     @staticmethod
     def of(pairs: DataFrame, own: Mapping[str, Column], count: int = 0) -> "Rows":
@@ -61,27 +66,33 @@ def for_other_files(options: InputOptions, *, like_ratings: bool = False) -> Inp
 def _own_names(table: Table, at: dict[str, int]) -> list[str]:
     """A name for every column, each different whatever the letter case."""
     roles = {index: role for role, index in at.items()}
-    names: dict[str, str] = {}
-    for index, name in enumerate(table.names):
-        chosen = (name if table.has_header else roles.get(index)) or f"column_{index + 1}"
-        while chosen.lower() in names:
-            chosen += "_"
-        names[chosen.lower()] = chosen
-    return list(names.values())
+    names = [name if table.has_header else roles.get(index) for index, name in enumerate(table.names)]
+    return arrow.distinct([name or f"column_{index + 1}" for index, name in enumerate(names)])
 
 
 def _catalogue_columns(table: Table, options: InputOptions) -> dict[str, int]:
-    if not table.has_header:
-        return {ITEM: 0} | ({TITLE: 1} if len(table.names) > 1 else {})
-    found = {
-        role: columns.find(table.names, role, options, source=table.label, strict=False) for role in (ITEM, TITLE, YEAR)
+    flags = {ITEM: options.items_id_column, TITLE: options.items_title_column, YEAR: options.items_year_column}
+    found: dict[str, int | None] = {
+        role: columns.chosen(
+            table.names, wanted, f"--items-{'id' if role == ITEM else role}-column", source=table.label
+        )[0]
+        for role, wanted in flags.items()
+        if wanted
     }
+    if not table.has_header:
+        found = {ITEM: 0, TITLE: 1 if len(table.names) > 1 else None} | found
+    for role in [role for role in flags if role not in found and table.has_header]:
+        found[role] = columns.find(table.names, role, options, source=table.label, strict=False)
     bare_id = columns.named_by_flag(table.names, "id")
-    if bare_id and found[ITEM] in (None, found[TITLE]) and not columns.named_by_flag(table.names, options.item_column):
+    is_flagged = options.items_id_column or columns.named_by_flag(table.names, options.item_column)
+    if bare_id and found[ITEM] in (None, found[TITLE]) and not is_flagged:
         found[ITEM] = bare_id[0]
-    if found[ITEM] is None:
-        found |= _id_column(table, ITEM, options)
-    return {role: index for role, index in found.items() if index is not None}
+    if found[ITEM] is None and len(table.names) > 1:
+        raise InputError(
+            f"cannot tell which column of {table.label} is the item's id. Its columns are: "
+            f"{columns.listing(table.names)}.\nGive the name or position with --items-id-column."
+        )
+    return {ITEM: 0} | {role: index for role, index in found.items() if index is not None}
 
 
 def _id_column(table: Table, role: str, options: InputOptions) -> dict[str, int]:
@@ -92,42 +103,80 @@ def _id_column(table: Table, role: str, options: InputOptions) -> dict[str, int]
     return layout.positions(table, [role], options, strict=False)
 
 
-def _read(work: Workspace, source: Input, options: InputOptions, roles: Sequence[str]) -> Rows:
+def _read(work: Workspace, source: Input, options: InputOptions, reading: Reading) -> Rows:
+    roles = {"users": [USER], "items": [ITEM]}.get(reading.holds, list(IDS))
     are_pairs = len(roles) == 2
 
-    def select(table: Table, names: list[str]) -> DataFrame:
+    def positions(table: Table) -> dict[str, int]:
         if are_pairs:
-            at = layout.positions(table, list(IDS), options, strict=False)
-        else:
-            at = _catalogue_columns(table, options) if ITEM in roles else _id_column(table, USER, options)
+            return layout.positions(table, list(IDS), options, strict=False)
+        return _catalogue_columns(table, options) if ITEM in roles else _id_column(table, USER, options)
+
+    def select(table: Table, names: list[str], reading: Reading) -> DataFrame:
+        at = positions(table)
         chosen = [ids.in_column(table, at[role]).alias(role) for role in roles]
         chosen += [table.cell(at[role]).cast("string").alias(role) for role in (TITLE, YEAR) if role in at]
         for index, name in enumerate(_own_names(table, at) if are_pairs else []):
             names += [] if name in names else [name]
             chosen.append(table.cell(index).alias(f"{_OWN}{names.index(name)}"))
+        if reading.ordered:
+            file = F.col(FILE) if FILE in table.frame.columns else F.lit(table.label)
+            row = F.col(ROW) if ROW in table.frame.columns else F.monotonically_increasing_id()
+            chosen += [file.alias(PLACE[0]), row.alias(PLACE[1])]
         frame = table.frame.select(*chosen, *layout.extras(table))
-        problem = F.coalesce(F.col(layout.FAULT), checks.id_problem({role: table.types[at[role]] for role in roles}))
-        return frame.withColumn(PROBLEM, problem).drop(layout.FAULT)
+        problem = checks.id_problem({role: table.types[at[role]] for role in roles}, reading)
+        return frame.withColumn(PROBLEM, F.coalesce(F.col(layout.FAULT), problem)).drop(layout.FAULT, ROW)
 
     def check(attempt: Attempt) -> Rows:
         names: list[str] = []
 
         def judge(tables: Sequence[Table]) -> DataFrame:
-            return checks.alike([select(table, names) for table in tables])
+            return checks.alike([select(table, names, attempt.reading) for table in tables])
 
-        tables = [table.narrowed_to(dict.fromkeys(range(len(table.names)))) for table in attempt.source.tables]
+        opened = attempt.source.tables
+        tables = [
+            each.narrowed_to(dict.fromkeys(range(len(each.names)) if are_pairs else positions(each).values()))
+            for each in opened
+        ]
         frame = checks.marked(judge(tables))
         frame = frame if all(table.quick_to_reread for table in tables) else attempt.work.keep(frame)
-        totals = checks.totals(frame)
-        attempt.refuse_too_many(totals, lambda opened: judge(opened.tables))
+        text_ids = [role for role in roles if ids.is_text(frame, role) and are_pairs]
+        totals = checks.totals(
+            frame, {role: ids.spellings(F.col(role), ids.as_integer(F.col(role))) for role in text_ids}
+        )
+        attempt.refuse_too_many(totals, lambda again: judge(again.tables))
         frame = frame.where(checks.is_accepted()) if totals.rejected else frame
-        return Rows(frame.drop(checks.STATUS), names, totals.rows - totals.rejected, totals.rejected)
+        first = opened[0].sample()[0] if not opened[0].has_header and opened[0].sample() else []
+        doubtful = (
+            {role: first[positions(opened[0])[role]] for role in roles}
+            if first and not re.search(r"\d", "".join(first))
+            else None
+        )
+        return Rows(frame.drop(checks.STATUS), names, totals.rows - totals.rejected, totals.rejected, doubtful)
 
-    return read_with_care(work, source, options, check, Reading(hopeful=are_pairs, single_column=not are_pairs))
+    return read_with_care(work, source, options, check, reading)
 
 
-def read_pairs(work: Workspace, source: Input, options: InputOptions) -> Rows:
-    return _read(work, source, options, IDS)
+def refuse_header_as_data(rows: Rows, source: Input, known: Mapping[str, DataFrame]) -> None:
+    """Words above words are data only if one of them is a `known` id."""
+    if rows.first_row and not any(
+        known[role].where(F.col(role).cast("string") == text).head() for role, text in rows.first_row.items()
+    ):
+        flags = "--user-column and --item-column" if USER in rows.first_row else "--items-id-column"
+        raise InputError(
+            f'the first line of {source} has "{", ".join(rows.first_row.values())}", a header or an unknown id.\n'
+            f"If it is a header, give the names with {flags}. If not, put the line {','.join(rows.first_row)} above it."
+        )
+
+
+def read_pairs(
+    work: Workspace, source: Input, options: InputOptions, known: Mapping[str, DataFrame], *, ordered: bool = False
+) -> Rows:
+    """`known` has the users and the items that there are. With `ordered`, sorting by PLACE gives the source's order."""
+    many = isinstance(source, str) and ordered and not sql.is_sql(source)
+    rows = _read(work, source, options, Reading("pairs", ordered=ordered, with_names=many and not work.engine.is_sail))
+    refuse_header_as_data(rows, source, known)
+    return rows
 
 
 def lazy_pairs(frame: DataFrame, options: InputOptions) -> Rows:
@@ -145,25 +194,46 @@ def has_ratings(work: Workspace, source: Input, options: InputOptions) -> bool:
         table = open_source(look, source, options, Reading()).tables[0]
         if not table.has_header:
             return len(table.names) > 2
-        return RATING in columns.roles_named(table.names, options) or wide.is_matrix(table, options)
+        is_rated = (
+            RATING in columns.roles_named(table.names, options) or layout.unnamed_rating(table, options) is not None
+        )
+        return is_rated or matrices.is_matrix(table, options)
 
 
 def read_users(work: Workspace, source: Input, options: InputOptions) -> DataFrame:
-    return _read(work, source, options, [USER]).frame.select(USER).distinct()
+    return ids.narrowed(
+        _read(work, source, options, Reading("users", hopeful=False)).frame.select(USER), USER
+    ).distinct()
 
 
-def read_catalogue(work: Workspace, source: Input, options: InputOptions, released_since: int | None) -> DataFrame:
-    """One row an item, with its TITLE where the file has titles."""
-    frame = _read(work, source, options, [ITEM]).frame
-    if released_since is not None:
+def _year(frame: DataFrame) -> Column:
+    """From a year, a date or an epoch in the YEAR column, or else from the end of the title."""
+    text, found = F.col(YEAR), []
+    if YEAR in frame.columns:
+        is_epoch = text.rlike(r"^-?[0-9]{9,}(?:\.0)?$")
+        day = F.floor(times.from_epoch(F.when(is_epoch, text)) / times.DAY).cast("int")
+        written = F.regexp_extract(text, r"(?:^|[^0-9])((?:1[5-9]|20)[0-9]{2})(?:[01][0-9][0-3][0-9])?(?:$|[^0-9])", 1)
+        found += [F.year(F.date_from_unix_date(day)), F.when(written != "", written.cast("int"))]
+    if TITLE in frame.columns:
         in_title = F.regexp_extract(TITLE, _YEAR_IN_TITLE, 1)
-        places = {YEAR: F.regexp_extract(YEAR, r"(?:^|[^0-9])((?:1[5-9]|20)[0-9]{2})", 1), TITLE: in_title}
-        found = [F.when(text != "", text.cast("int")) for name, text in places.items() if name in frame.columns]
-        year = F.coalesce(*found, F.lit(None).cast("int"))
+        found.append(F.when(in_title != "", in_title.cast("int")))
+    return F.coalesce(*found, F.lit(None).cast("int"))
+
+
+def read_catalogue(
+    work: Workspace, source: Input, options: InputOptions, released_since: int | None, known: DataFrame
+) -> DataFrame:
+    """One row an item, with its TITLE where the file has titles. `known` has the items that have been rated."""
+    rows = _read(work, source, options, Reading("items", hopeful=False))
+    refuse_header_as_data(rows, source, {ITEM: known})
+    frame = ids.narrowed(rows.frame, ITEM)
+    if released_since is not None:
+        year = _year(frame)
         latest = frame.agg(F.max(year)).collect()[0][0]
         if latest is None:
             raise InputError(
-                '--released-since needs a year or date column in --items, or titles that end like "(2018)".'
+                '--released-since needs each item\'s year, from titles that end like "(2018)" or from a column of '
+                "--items. Name one that has the year or date of release with --items-year-column."
             )
         if latest < released_since:
             raise InputError(f"no item was released since {released_since}: the latest is from {latest}.")

@@ -26,7 +26,12 @@ class InputOptions(Options):
     layout: Literal["long", "wide"] | None = None
     rows: Literal["users", "items"] | None = None
     scale: tuple[float, float] | None = None
+    decimal: Literal["point", "comma"] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
+    time_format: str | None = None
+    items_id_column: str | None = None
+    items_title_column: str | None = None
+    items_year_column: str | None = None
     sheet: str | None = None
     max_bad_rows: int = 0
     query: str | None = None
@@ -49,6 +54,10 @@ class InputOptions(Options):
     @property
     def separator(self) -> str | None:
         return {"\\t": "\t", "tab": "\t", "space": " "}.get(self.sep or "", self.sep)
+
+    @property
+    def ignores_time(self) -> bool:
+        return (self.time_column or "").lower() == "none"
 
     @property
     def is_utf8(self) -> bool:

@@ -6,7 +6,9 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Literal
 
+import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import BinaryType, NumericType, StringType, StructField
@@ -16,21 +18,36 @@ from recsys_spark.engine.files import Files
 from recsys_spark.engine.frames import named
 from recsys_spark.engine.workspace import Engine, Workspace
 from recsys_spark.errors import InputError
+from recsys_spark.io import formulas
 from recsys_spark.io.formats import sql
 from recsys_spark.io.listing import list_files
+from recsys_spark.options import Options
 
 MANIFEST = "manifest.json"
-# What Spark, Sail and we put in an output folder.
-_OURS = re.compile(
-    r"(.*/)?_temporary/.*|(.*/)?(\.?(part-\d+[\w.-]*\.parquet|_SUCCESS|manifest\.json|\.partial-\w+)(\.crc)?"
-    r"|[A-Za-z0-9]{16}_\d+(\.\w+)?\.parquet(#\d+)?|_(committed|started)_\d+)"
+# What Spark, Sail and we put in a folder of Parquet.
+_PART = (
+    r"_temporary/.*|\.?(part-\d+[\w.-]*\.parquet|_SUCCESS|\.partial-\w+)(\.crc)?"
+    r"|[A-Za-z0-9]{16}_\d+(\.\w+)?\.parquet(#\d+)?|_(committed|started)_\d+"
 )
-_FORMULA = r"^(?:[ \n]*[=+@-]|[\t\r])"
-_PLAIN_NUMBER = r"^-[0-9]+(?:\.[0-9]+)?\z"
+CONTENTS = {"table": _PART, "model": rf"\.?(manifest\.json|\.partial-\w+)(\.crc)?|(users|items)/({_PART})"}
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_OTHER_FORMATS = re.compile(
+    r".*\.(csv|tsv|txt|dat|jsonl?|ndjson|xlsx?|gz|bz2|zst|zip|orc|avro|feather|arrow|pkl|pickle|db|sqlite|html?)"
+)
 
 
-def is_ours(relative_path: str) -> bool:
-    return bool(_OURS.fullmatch(relative_path))
+@dataclass(frozen=True)
+class OutputOptions(Options):
+    raw_csv: bool = False  # formulas get no apostrophe
+
+
+def is_part(relative_path: str) -> bool:
+    return bool(re.fullmatch(_PART, relative_path))
+
+
+def refuse_misleading_name(path: str, written: str) -> None:
+    if sql.is_sql(path) or _OTHER_FORMATS.fullmatch(path.lower()):
+        raise InputError(f"cannot write {path} as its name says. {written}")
 
 
 def refuse_overlap(engine: Engine, output: str, inputs: Iterable[str | None]) -> None:
@@ -42,7 +59,7 @@ def refuse_overlap(engine: Engine, output: str, inputs: Iterable[str | None]) ->
     for source in (each for each in inputs if each and not sql.is_sql(each)):
         files = engine.files(source)
         is_pattern = files.entry(files.resolve(source)) is None
-        paths = [engine.uri(each.path) for each in list_files(engine, source).entries] if is_pattern else [source]
+        paths = [engine.uri(each.path) for each in list_files(files, source).entries] if is_pattern else [source]
         if any(place(path).startswith(target) for path in paths):
             raise InputError(f"the output {output} is, or contains, the input {source}. Choose another --out.")
         if target.startswith(place(source)):
@@ -57,16 +74,38 @@ class Output:
     files: Files
     path: str
     overwrite: bool
-    is_file: bool
+    kind: Literal["table", "model", "text", "page"]
+    options: OutputOptions
+
+    @property
+    def is_file(self) -> bool:
+        return self.kind not in CONTENTS
+
+    @property
+    def separator(self) -> str:
+        return SEPARATORS.get(self.path[-4:].lower(), ",")
 
     @staticmethod
     def claim(
-        work: Workspace, path: str, *, overwrite: bool, inputs: Iterable[str | None] = (), is_file: bool | None = None
+        work: Workspace,
+        path: str,
+        kind: Literal["table", "model", "text", "page"] = "table",
+        *,
+        overwrite: bool,
+        inputs: Iterable[str | None] = (),
+        options: OutputOptions | None = None,
     ) -> "Output":
+        if kind == "table" and path[-4:].lower() in SEPARATORS and not sql.is_sql(path):
+            kind = "text"
+        elif kind == "table":
+            refuse_misleading_name(
+                path, "NAME.csv and NAME.tsv are single files, and a plain NAME is a Parquet folder."
+            )
+        elif kind == "model":
+            refuse_misleading_name(path, "A model is a folder: give it a plain name.")
         files = work.engine.files(path)
         refuse_overlap(work.engine, path, inputs)
-        is_file = path.lower().endswith(".csv") if is_file is None else is_file
-        output = Output(work, files, files.resolve(path), overwrite, is_file)
+        output = Output(work, files, files.resolve(path), overwrite, kind, options or OutputOptions())
         output._recover()
         output._check()
         return output
@@ -98,14 +137,38 @@ class Output:
         if entry.is_folder == self.is_file:
             there, wanted = ("folder", "file") if entry.is_folder else ("file", "folder")
             raise InputError(f"{self.path} is a {there}, but this output is a {wanted}. Choose another name.")
-        held = (
-            (each.path.removeprefix(f"{self.path}/") for each in self.files.walk(self.path)) if entry.is_folder else ()
-        )
-        is_empty = entry.is_folder and not self.files.children(self.path)
-        if not (self.overwrite or is_empty):
+        if not (self.overwrite or (entry.is_folder and not self.files.children(self.path))):
             raise InputError(f"{self.path} already exists. Add --overwrite to replace it.")
-        if stranger := next((name for name in held if not is_ours(name)), None):
-            raise InputError(f"{self.path} holds {stranger}, which is no part of an output, so it is not replaced.")
+        for held in self.files.walk(self.path) if entry.is_folder else ():
+            name = held.path.removeprefix(f"{self.path}/")
+            if held.is_link or not re.fullmatch(CONTENTS[self.kind], name):
+                raise InputError(f"{self.path} holds {name}, which is no part of a {self.kind}, so it is not replaced.")
+
+    def refuse_unless_it_has(self, names: list[str]) -> None:
+        """For an output that the user did not ask to overwrite: only an earlier one like it may be replaced."""
+        entry = self.files.entry(self.path)
+        parts = (
+            [each.path for each in self.files.walk(self.path) if each.name.endswith(".parquet")]
+            if entry and entry.is_folder
+            else []
+        )
+        for path in [self.path] if entry and self.is_file else parts[:1]:
+            with self.files.open(path) as file:
+                found = (
+                    file.readline(1000).decode(errors="replace").strip().split(self.separator)
+                    if self.is_file
+                    else pq.read_schema(file).names
+                )
+            if found != names:
+                raise InputError(f"{self.path} already exists, and holds something else. Choose another name.")
+
+    def _keep_access(self, new: str) -> None:
+        """What was private stays so."""
+        if self.files.entry(self.path):
+            self.files.copy_access(self.path, new)
+            if not self.is_file and (old := next(self.files.walk(self.path), None)):
+                for file in self.files.walk(new):
+                    self.files.copy_access(old.path, file.path)
 
     @contextmanager
     def replacing(self) -> Iterator[str]:
@@ -115,6 +178,7 @@ class Output:
         try:
             yield new
             self._check()
+            self._keep_access(new)
             if self.is_file:
                 self.files.replace(new, self.path)
                 return
@@ -134,40 +198,33 @@ class Output:
 
     def write(self, frame: DataFrame) -> None:
         if self.is_file:
-            self.write_csv(frame.columns, frame.select(F.concat_ws(",", *map(_csv_cell, frame.schema))))
+            self.write_csv(frame.columns, frame.select(F.concat_ws(self.separator, *map(self._cell, frame.schema))))
             return
         with self.replacing() as path:
             storage.write_parquet(self.work, frame, path)
 
     def write_csv(self, names: Iterable[str], lines: DataFrame) -> None:
         with self.replacing() as path:
-            storage.write_lines(self.work, _csv_header(names), lines, path)
+            storage.write_lines(self.work, self.separator.join(map(self._heading, names)), lines, path)
 
     def write_text(self, text: str) -> None:
         with self.replacing() as path, self.files.create(path) as file:
             file.write(text.encode())
 
+    def _heading(self, name: str) -> str:
+        name = name if self.options.raw_csv else formulas.guarded_name(name)
+        return '"' + name.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]|^ | $', name) else name
 
-def _csv_header(names: Iterable[str]) -> str:
-    def cell(name: str) -> str:
-        if re.match(_FORMULA, name) and not re.match(_PLAIN_NUMBER.replace(r"\z", r"\Z"), name):
-            name = "'" + name
-        return '"' + name.replace('"', '""') + '"' if re.search(r'[",\r\n]|^ | $', name) else name
+    def csv_text(self, text: Column) -> Column:
+        """Quoted as RFC 4180 has it."""
+        safe = text if self.options.raw_csv else formulas.guarded(text)
+        quoted = F.concat(F.lit('"'), F.replace(safe, F.lit('"'), F.lit('""')), F.lit('"'))
+        plain = F.when(text.rlike(r"^[0-9A-Za-z_.]*\z"), text)
+        return plain.when(text.rlike(r'[",;\t\r\n]|^ | $'), quoted).otherwise(safe)
 
-    return ",".join(map(cell, names))
-
-
-def csv_text(text: Column) -> Column:
-    """Quoted as RFC 4180 has it. An apostrophe keeps a spreadsheet from running text as a formula."""
-    safe = F.when(text.rlike(_FORMULA) & ~text.rlike(_PLAIN_NUMBER), F.concat(F.lit("'"), text)).otherwise(text)
-    quoted = F.concat(F.lit('"'), F.replace(safe, F.lit('"'), F.lit('""')), F.lit('"'))
-    plain = F.when(text.rlike(r"^[0-9A-Za-z_.]*\z"), text)
-    return plain.when(text.rlike(r'[",;\t\r\n]|^ | $'), quoted).otherwise(safe)
-
-
-def _csv_cell(field: StructField) -> Column:
-    column, kind = named(field.name), field.dataType
-    if kind.typeName() in ("array", "map", "struct"):
-        column = F.to_json(column)
-    text = F.hex(column) if isinstance(kind, BinaryType) else column.cast(StringType())
-    return F.coalesce(text if isinstance(kind, NumericType) else csv_text(text), F.lit(""))
+    def _cell(self, field: StructField) -> Column:
+        column, kind = named(field.name), field.dataType
+        if kind.typeName() in ("array", "map", "struct"):
+            column = F.to_json(column)
+        text = F.hex(column) if isinstance(kind, BinaryType) else column.cast(StringType())
+        return F.coalesce(text if isinstance(kind, NumericType) else self.csv_text(text), F.lit(""))

@@ -12,18 +12,20 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DataType
 
 from recsys_spark.engine.files import Entry
-from recsys_spark.engine.frames import row_in_task
+from recsys_spark.engine.frames import row_in_task, try_cast
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
-from recsys_spark.io import repeats
+from recsys_spark.io import placeholders, repeats, values
 from recsys_spark.io.attempts import Attempt, read_with_care
 from recsys_spark.io.cells import checks, ids
-from recsys_spark.io.cells.times import Clock
+from recsys_spark.io.cells.times import TimeFormat
 from recsys_spark.io.options import InputOptions
 from recsys_spark.io.sources import Frame, Input, workspace_for
-from recsys_spark.io.table import Reading, Source
+from recsys_spark.io.table import ReadAgain, Reading, Source
 from recsys_spark.progress import log
 from recsys_spark.schema import IDS, RATING, TIME
+
+SCALE = "recsys_scale"
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,8 @@ class Ratings:
     whole: "Ratings | None" = None  # for one side of a split, whose figures are still those of the whole
 
     @cached_property
-    def clock(self) -> Clock:
-        return self.whole.clock if self.whole else Clock.of(self.frame, self.options.date_order)
+    def clock(self) -> TimeFormat:
+        return self.whole.clock if self.whole else TimeFormat.of(self.frame, self.options)
 
     def summary(self, users: int, items: int) -> dict[str, object]:
         return {
@@ -71,7 +73,7 @@ class Ratings:
         """The ratings with their time as MICROS, for a run that depends on it."""
         if TIME not in self.frame.columns:
             raise InputError(self.no_time or f"{why}, but there is no time column. Name one with --time-column.")
-        if len(self.clock.day_first) > 1:
+        if self.clock.is_ambiguous:
             raise self.clock.ambiguity(why)
         return self.clock.parsed(self.frame)
 
@@ -95,32 +97,51 @@ def _split_ids(frame: DataFrame, names: list[str]) -> DataFrame:
     return numbers.withColumns({name: F.when(F.col(f"{name}_number").isNull(), F.col(name)) for name in names})
 
 
+def _settled_ids(text: Column, number: Column | None, spellings: int) -> Column:
+    """7.0 is 7 only where every id is an integer: beside 7.10 it is a name of its own."""
+    whole = text if number is None else F.coalesce(text, number.cast("string"))
+    if spellings & ~ids.INTEGER == ids.FLOAT:
+        return try_cast(ids.without_point(whole), "long")
+    return number if number is not None and spellings == ids.INTEGER else whole
+
+
 def _check(attempt: Attempt, *, strict: bool, unique: bool) -> Ratings:
     work, source, options = attempt.work, attempt.source, attempt.options
 
     def judge_again(opened: Source) -> DataFrame:
-        return checks.judge(opened, options, strict=strict).frame
+        return checks.judge(opened, options, attempt.reading, strict=strict).frame
 
-    judged = checks.judge(source, options, strict=strict)
-    frame, text_ids = checks.marked(judged.frame), []
+    judged = checks.judge(source, options, attempt.reading, strict=strict)
+    frame = checks.marked(judged.frame)
+    text_ids = [name for name in IDS if ids.is_text(frame, name)]
+    numbers = {name: ids.as_integer(F.col(name)) for name in text_ids}
     if not judged.quick_to_reread:
-        text_ids = [name for name in IDS if ids.is_text(frame, name)]
         frame = work.keep(_split_ids(frame, text_ids) if text_ids else frame)
+        numbers = {name: F.col(f"{name}_number") for name in text_ids}
     usable = F.col(RATING).isNotNull()
     totals = checks.totals(
         frame.withColumn("in_task", row_in_task(work.engine)),
+        {name: ids.spellings(F.when(usable, F.col(name)), F.when(usable, numbers[name])) for name in text_ids},
         F.max("in_task").alias("task_rows"),
+        F.bit_or(F.when(usable, F.col(checks.NOTATION))).alias("notation"),
         *_statistics(),
-        *[F.count(F.when(usable, F.col(name))).alias(name) for name in text_ids],
     )
+    if totals.notation == values.HAS_COMMA | values.MAY_BE_THOUSANDS:
+        raise ReadAgain(decimal_commas=True)
+    for confirm in judged.confirmations:
+        confirm(max(-totals.low, totals.high) if totals.usable else 0)
     attempt.refuse_too_many(totals, judge_again)
     if not totals.usable:
         raise InputError(f"{source.label} has no ratings" + (f" in its {totals.rows:,} rows." if totals.rows else "."))
 
     frame = frame.where(usable) if totals.usable < totals.rows else frame
+    if not options.scale:
+        is_full_matrix = bool(judged.confirmations) and totals.usable + totals.rejected == totals.rows
+        placeholders.refuse(frame, source.label, totals.low, totals.high, is_full_matrix=is_full_matrix)
     for name in text_ids:
-        number = F.col(f"{name}_number")
-        frame = frame.withColumn(name, F.coalesce(F.col(name), number.cast("string")) if totals[name] else number)
+        frame = frame.withColumn(
+            name, _settled_ids(F.col(name), None if judged.quick_to_reread else numbers[name], totals[name])
+        )
     frame = frame.select(*IDS, RATING, *([TIME] if TIME in frame.columns else []))
 
     def rejected_rows() -> DataFrame:
@@ -130,7 +151,7 @@ def _check(attempt: Attempt, *, strict: bool, unique: bool) -> Ratings:
 
     final = totals
     if unique and (flagged := repeats.flagged(work, frame, totals.usable, totals.task_rows)):
-        frame = repeats.once_each(work, flagged, date_order=options.date_order, no_time=judged.no_time)
+        frame = repeats.once_each(work, flagged, options, no_time=judged.no_time)
         final = frame.agg(*_statistics()).collect()[0]
     return Ratings(
         work,
@@ -159,13 +180,22 @@ def read_ratings(
     return read_with_care(work, source, options, partial(_check, strict=strict, unique=unique), Reading())
 
 
+def _declared_scale(frame: Frame) -> tuple[float, float] | None:
+    """The scale that `read_ratings` was given travels with its column of ratings."""
+    if isinstance(frame, pd.DataFrame):
+        return frame.attrs.get(SCALE)
+    return next((each.metadata[SCALE] for each in frame.schema if SCALE in each.metadata), None)
+
+
 @contextmanager
 def ratings_in(frame: Frame, options: InputOptions, *, unique: bool = True) -> Iterator[Ratings]:
     """A caller's frame as checked ratings, in a workspace that is freed afterwards."""
     with workspace_for(frame).child() as work:
         known = recall(frame)
         if known is None or options != InputOptions():
-            yield read_ratings(work, frame, options, unique=unique)
+            yield read_ratings(
+                work, frame, replace(options, scale=options.scale or _declared_scale(frame)), unique=unique
+            )
         else:
             yield replace(known, work=work)
 

@@ -7,7 +7,8 @@ from recsys_spark.engine.duplicates import repeated_longs
 from recsys_spark.engine.frames import joinable
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
-from recsys_spark.io.cells.times import MICROS, Clock
+from recsys_spark.io.cells.times import MICROS, TimeFormat
+from recsys_spark.io.options import InputOptions
 from recsys_spark.progress import log
 from recsys_spark.schema import IDS, RATING, TIME
 
@@ -40,32 +41,33 @@ def _latest(repeats: DataFrame) -> DataFrame:
     return moments.groupBy(*IDS).agg(F.max_by(RATING, MICROS).alias(RATING), F.max_by(TIME, MICROS).alias(TIME))
 
 
-def _by_time(repeats: DataFrame, clock: Clock) -> DataFrame:
+def _by_time(repeats: DataFrame, clock: TimeFormat) -> DataFrame:
     timed = clock.parsed(repeats)
     disputed = F.min(RATING) != F.max(RATING)
     unread = timed.groupBy(*IDS).agg(F.when(disputed, F.max(clock.unreadable())).alias("text"))
-    if clock.is_text and (row := unread.where(F.col("text").isNotNull()).head()):
-        if len(clock.day_first) > 1:
+    if (clock.is_text or clock.orders or clock.pattern) and (row := unread.where(F.col("text").isNotNull()).head()):
+        if clock.is_ambiguous:
             raise clock.ambiguity("a pair was rated more than once")
         raise InputError(
             f"user {row[0]} rated item {row[1]} more than once, and which is the latest cannot be told: "
-            f'the time "{row.text}" cannot be read. Fix it, or name another column with --time-column.'
+            f'the time "{row.text}" cannot be read.\nGive its pattern with --time-format '
+            "or, if the column is not a time, add --time-column none to take the mean of such ratings."
         )
     latest = _latest(timed)
-    if len(clock.day_first) > 1:
-        other = _latest(clock.parsed(repeats, day_first=clock.day_first[1])).select(*IDS, F.col(RATING).alias("other"))
+    for order in list(clock.orders)[1:]:
+        other = _latest(clock.parsed(repeats, order)).select(*IDS, F.col(RATING).alias("other"))
         if latest.join(other, list(IDS), "inner").where(F.col(RATING) != F.col("other")).head():
             raise clock.ambiguity("that decides which of a pair's ratings is the latest")
     return latest
 
 
-def once_each(work: Workspace, flagged: DataFrame, *, date_order: str | None, no_time: str | None) -> DataFrame:
+def once_each(work: Workspace, flagged: DataFrame, options: InputOptions, *, no_time: str | None) -> DataFrame:
     """One row a pair. Pairs that only share a hash are told apart here by their ids."""
     # One shuffle by pair serves every grouping below.
     repeats = flagged.where(F.col(SUSPECT)).drop(SUSPECT).repartition(*IDS)
     if TIME in flagged.columns:
         # Any row may be the one that shows how times are written.
-        resolved = _by_time(repeats, Clock.of(flagged, date_order))
+        resolved = _by_time(repeats, TimeFormat.of(flagged, options))
     else:
         differ = repeats.groupBy(*IDS).agg((F.max(RATING) > F.min(RATING)).alias("differ"))
         if no_time and differ.where("differ").head():

@@ -13,7 +13,7 @@ from typing import Any
 from recsys_spark.engine import scratch
 from recsys_spark.engine.files import Files
 from recsys_spark.errors import InputError, NewerFormat
-from recsys_spark.io.outputs import MANIFEST, is_ours
+from recsys_spark.io.outputs import CONTENTS, MANIFEST
 
 FORMAT_VERSION = 1
 CURRENT, METRICS, REPORT, RUNNING = "CURRENT", "metrics.json", "report.html", "RUNNING"
@@ -45,7 +45,7 @@ class Root:
         """Oldest first."""
         folder = f"{self.path}/runs"
         entries = self.files.children(folder) if self.files.entry(folder) else []
-        return [entry.name for entry in entries if entry.is_folder and _RUN.fullmatch(entry.name)]
+        return [entry.name for entry in entries if entry.is_folder and not entry.is_link and _RUN.fullmatch(entry.name)]
 
     def live(self) -> str | None:
         pointer = f"{self.path}/{CURRENT}"
@@ -131,7 +131,7 @@ class Root:
         if parts is None:
             self.files.delete(f"{folder}/{METRICS}")  # first, so that half a run never passes for a whole one
         for entry in self.files.children(folder):
-            if entry.name in (parts or OUTPUTS) and entry.is_folder:
+            if entry.name in (parts or OUTPUTS) and entry.is_folder and not entry.is_link:
                 self._remove_ours(entry.path, entry.path)
             elif parts is None and _OURS_AT_THE_TOP.fullmatch(entry.name):
                 self.files.delete(entry.path)
@@ -139,10 +139,13 @@ class Root:
             self.files.delete(folder)
 
     def _remove_ours(self, folder: str, output: str) -> None:
+        ours = CONTENTS["model" if output.endswith("/model") else "table"]
         for entry in self.files.children(folder):
+            if entry.is_link:
+                continue
             if entry.is_folder and entry.name in ("users", "items"):
                 self._remove_ours(entry.path, output)
-            elif is_ours(entry.path.removeprefix(f"{output}/") + ("/" if entry.is_folder else "")):
+            elif re.fullmatch(ours, entry.path.removeprefix(f"{output}/") + ("/" if entry.is_folder else "")):
                 self.files.delete(entry.path)
         if not self.files.children(folder):
             self.files.delete(folder)

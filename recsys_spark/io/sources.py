@@ -1,25 +1,32 @@
-"""Opens any source as tables. To add a format, recognise it in `_open_files` and return its `Table`s."""
+"""Opens any source as tables. To add a format, recognise it in `_recognise` and return its `Table`s."""
 
+import re
 from dataclasses import replace
 
 import pandas as pd
-import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from recsys_spark.engine.files import Entry, Files
 from recsys_spark.engine.session import default_session
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
-from recsys_spark.io.formats import parquet, sql
+from recsys_spark.io import columns
+from recsys_spark.io.formats import archive, arrow, parquet, sql
+from recsys_spark.io.formats.dialect import Dialect
 from recsys_spark.io.formats.excel import Workbook
+from recsys_spark.io.formats.json_lines import JsonFile
 from recsys_spark.io.formats.text import TextFile
-from recsys_spark.io.formats.text_tables import text_tables
+from recsys_spark.io.formats.text_tables import Lines, layout_of, text_tables
 from recsys_spark.io.listing import Listing, list_files
 from recsys_spark.io.options import InputOptions
 from recsys_spark.io.table import Reading, Source, Table
+from recsys_spark.io.values import looks_like_rating
+from recsys_spark.schema import IDS
 
 Frame = DataFrame | pd.DataFrame
 Input = str | Frame
 
+_MAY_BE_PROSE = re.compile(r"(readme|licen[cs]e|notes?)(\..*)?|.*\.log", re.IGNORECASE)
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as xlsx or CSV",
     b"BZh9": "compressed with bzip2. Unpack it, or use gzip",
@@ -35,11 +42,31 @@ def open_source(work: Workspace, source: Input, options: InputOptions, reading: 
         return Source("the frame", [Table.of_frame(frame, "the frame", "frame", quick_to_reread=frame is not source)])
     if sql.is_sql(source):
         return Source(source, [Table.of_frame(sql.read(work, source, options), source, "SQL")])
-    listing = list_files(work.engine, source)
-    tables = _open_files(work, listing, options, reading)
+    listing = list_files(work.engine.files(source), source)
+    entries = list(listing.entries)
+    if len(entries) > 1 or not archive.is_archive(listing.files, entries[0].path):
+        tables = _open_files(work, listing, options, reading)
+        entries = listing.entries
+    else:
+        listing, tables = _open_archive(work, listing, options, reading)
     if len(tables) == 1:
         tables = [replace(tables[0], label=source)]
-    return Source(source, tables, listing.entries)
+    return Source(source, tables, entries, listing.passed_over)
+
+
+def _open_archive(
+    work: Workspace, packed: Listing, options: InputOptions, reading: Reading
+) -> tuple[Listing, list[Table]]:
+    path, shared = packed.entries[0].path, work.shared_path()
+    folder = shared or work.local_path()
+    scratch = work.engine.files(work.engine.uri(folder))
+    archive.unpack(packed.files, path, scratch, folder)
+    try:
+        listing = list_files(scratch, folder)
+        tables = _open_files(work, listing, options, replace(reading, by_driver=reading.by_driver or not shared))
+    except InputError as error:
+        raise InputError(str(error).replace(folder, path)) from None
+    return listing, [replace(table, label=table.label.replace(folder, path)) for table in tables]
 
 
 def workspace_for(frame: Frame) -> Workspace:
@@ -48,38 +75,46 @@ def workspace_for(frame: Frame) -> Workspace:
 
 
 def from_pandas(work: Workspace, frame: pd.DataFrame) -> DataFrame:
-    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
-        frame = frame.reset_index(levels)
-    arrays = []
-    for _, column in frame.items():
-        try:
-            array = pa.array(column, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # mixed types
-            array = pa.array(column.astype("string"), pa.string())
-        if pa.types.is_dictionary(array.type):
-            array = array.dictionary_decode()
-        if pa.types.is_timestamp(array.type):
-            array = array.cast(pa.timestamp("us", array.type.tz and "UTC"), safe=False)
-        if pa.types.is_unsigned_integer(array.type):
-            array = array.cast(pa.decimal128(20, 0) if array.type == pa.uint64() else pa.int64())
-        arrays.append(array.cast(pa.string()) if array.type in (pa.null(), pa.large_string()) else array)
-    return work.stage([pa.table(arrays, names=[str(name) for name in frame.columns])])
+    return work.stage([arrow.from_pandas(frame)])
+
+
+def _recognise(files: Files, path: str, options: InputOptions) -> Lines | None:
+    """None for Parquet."""
+    with files.open(path) as opened:
+        magic = opened.read(8)
+    for start, advice in _UNREADABLE.items():
+        if magic.startswith(start):
+            raise InputError(f"{path} is {advice}.")
+    if magic.startswith(b"PAR1") or path.endswith(".parquet"):
+        return None
+    if magic.startswith(b"PK\x03\x04"):
+        if archive.is_archive(files, path):
+            raise InputError(f"{path} is a zip file, which is read only on its own. Unpack it.")
+        return Workbook(files, path, options)
+    text = TextFile(files, path, magic.startswith(b"\x1f\x8b"), options.encoding)
+    return JsonFile.of(text) or text
+
+
+def _holds_rows(files: Files, entry: Entry, options: InputOptions, reading: Reading) -> bool:
+    """A file with the name of a note or a log is data only if it reads like data."""
+    if not _MAY_BE_PROSE.fullmatch(entry.name):
+        return True
+    try:
+        if (file := _recognise(files, entry.path, options)) is None:
+            return True
+        layout = layout_of(file, None, options, reading)
+    except InputError:
+        return False
+    if isinstance(layout, Dialect) and not layout.has_header:
+        return all(len(row) == len(layout.names) > 2 and looks_like_rating(row[2], options) for row in layout.sample)
+    names = layout.names if isinstance(layout, Dialect) else layout
+    return set(IDS) <= columns.roles_named(names, options)
 
 
 def _open_files(work: Workspace, listing: Listing, options: InputOptions, reading: Reading) -> list[Table]:
-    parquet_paths: list[str] = []
-    text_files: list[TextFile | Workbook] = []
-    for entry in listing.entries:
-        with listing.files.open(entry.path) as opened:
-            magic = opened.read(8)
-        for start, advice in _UNREADABLE.items():
-            if magic.startswith(start):
-                raise InputError(f"{entry.path} is {advice}.")
-        if magic.startswith(b"PAR1") or entry.name.endswith(".parquet"):
-            parquet_paths.append(entry.path)
-        elif magic.startswith(b"PK\x03\x04"):
-            text_files.append(Workbook(listing.files, entry.path, options))
-        else:
-            text_files.append(TextFile(listing.files, entry.path, magic.startswith(b"\x1f\x8b"), options.encoding))
-    parquet_tables = parquet.tables(work, listing.files, parquet_paths, listing.base, with_names=reading.with_names)
-    return parquet_tables + text_tables(work, listing, text_files, options, reading)
+    if len(listing.entries) > 1:
+        listing.choose_from_data_set(reading.holds)
+        listing.keep_only(lambda entry: _holds_rows(listing.files, entry, options, reading))
+    found = {entry.path: _recognise(listing.files, entry.path, options) for entry in listing.entries}
+    tables = parquet.tables(work, listing.files, [path for path in found if not found[path]], listing.base, reading)
+    return tables + text_tables(work, listing, [file for file in found.values() if file], options, reading)

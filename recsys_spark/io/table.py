@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -9,20 +11,25 @@ from pyspark.sql.types import DataType, StringType
 
 from recsys_spark.engine.files import Entry
 from recsys_spark.engine.frames import named
-from recsys_spark.engine.storage import FILE
+from recsys_spark.engine.storage import FILE, ROW
 
 Roles = Mapping[int, str | None]  # the wanted columns by position, each with any role that it has
 
 SAMPLE_ROWS = 200
-# The fault of a line that the engine's reader cannot be trusted with. The file is then read again, by the driver.
-NEEDS_DRIVER = "needs the driver"
-# The fault of a line that breaks what was assumed from the first lines. The file is then read again, without assuming.
-NOT_PLAIN = "is not plain"
+# Faults that are no fault of the line: each has the input read again, with these changes to its Reading.
+NOT_PLAIN, NEEDS_DRIVER, BACKSLASHES = "is not plain", "needs the driver", "escapes quotes with backslashes"
+REREADS: dict[str, dict[str, bool]] = {
+    NOT_PLAIN: {},
+    NEEDS_DRIVER: {"by_driver": True},
+    BACKSLASHES: {"backslashes": True},
+}
 
 
 class ReadAgain(Exception):
-    def __init__(self, *, by_driver: bool) -> None:
-        self.by_driver = by_driver
+    """The whole input has shown something that its first lines did not."""
+
+    def __init__(self, **changes: Any) -> None:
+        self.changes = changes
 
 
 @dataclass(frozen=True)
@@ -39,20 +46,23 @@ class Table:
     fault: Column  # why the row has the wrong shape, or NULL
     sample: Callable[[], list[list[str]]]
     has_header: bool = True
-    decimal_comma: bool = False
-    whole_floats: frozenset[int] = frozenset()  # text columns whose first cells are all like 7.0
+    decimal_comma: bool = False  # its first lines have one
+    allows_comma: bool = False  # it comes from where 1,234 is a decimal
     quick_to_reread: bool = False  # otherwise the checked rows are kept
     narrow: Callable[["Table", Roles], "Table"] | None = None
     raw_cells: Column | None = None  # a line's fields as one array, still quoted, which a wide matrix needs
+    unquoted: Callable[[Column], Column] = F.trim  # the value of one of those
 
     @staticmethod
     def of_frame(frame: DataFrame, label: str, format: str, *, quick_to_reread: bool = False) -> "Table":
-        fields = [each for each in frame.schema if each.name != FILE]
+        fields = [each for each in frame.schema if each.name not in (FILE, ROW)]
         names = [each.name for each in fields]
         shown = [named(each.name).cast("string") for each in fields if each.dataType.typeName() != "binary"]
 
+        @cache
         def sample() -> list[list[str]]:
-            return [["" if cell is None else str(cell) for cell in row] for row in frame.take(SAMPLE_ROWS)]
+            rows = frame.select(*[named(name).cast("string") for name in names]).take(SAMPLE_ROWS)
+            return [[cell or "" for cell in row] for row in rows]
 
         return Table(
             label,
@@ -67,6 +77,10 @@ class Table:
             quick_to_reread=quick_to_reread,
         )
 
+    def sampled(self, index: int) -> list[str]:
+        """The first cells of a column."""
+        return [row[index] for row in self.sample() if len(row) > index]
+
     def narrowed_to(self, roles: Roles) -> "Table":
         """This table for a reader who wants no other columns, which some formats can then read a better way."""
         return self.narrow(self, roles) if self.narrow else self
@@ -77,13 +91,18 @@ class Source:
     label: str
     tables: Sequence[Table]
     files: Sequence[Entry] = field(default_factory=list)
+    passed_over: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Reading:
     """How a source is being read this time."""
 
+    holds: Literal["ratings", "pairs", "users", "items"] = "ratings"
     hopeful: bool = True  # lines are assumed to be as plain as the first
     by_driver: bool = False  # the driver decodes text and finds where each record ends
     with_names: bool = False  # rows carry their file, for an error message
-    single_column: bool = False  # a plain list of ids is acceptable
+    ordered: bool = False  # rows carry their file and their place in it
+    backslashes: bool = False  # quotes are escaped as Spark writes them
+    decimal_commas: bool = False
+    integer_ids: frozenset[str] = frozenset()  # the roles in which NA is no id

@@ -12,7 +12,7 @@ from pyspark.sql.types import DataType
 from recsys_spark.engine.frames import joinable, to_pandas
 from recsys_spark.engine.workspace import Engine, Workspace
 from recsys_spark.io.cells import ids
-from recsys_spark.io.lists import Rows, lazy_pairs
+from recsys_spark.io.lists import PLACE, Rows, lazy_pairs
 from recsys_spark.io.options import InputOptions
 from recsys_spark.io.outputs import Output
 from recsys_spark.io.sources import Frame, from_pandas
@@ -41,6 +41,7 @@ class Parameters:
     id_bytes: int
     id_type: DataType
     unknown: tuple[float, ...]  # the bias and factors of an id that was not in training
+    has_floats: bool  # some id is written like 7.0, and so is not 7
 
     @property
     def rank(self) -> int:
@@ -61,6 +62,8 @@ class Parameters:
             columns.append(with_unknown.alias(f"{prefix}with_unknown"))
         table = ids.converted(self.frame, self.role, pairs.schema[self.role].dataType).select(self.role, *columns)
         size = self.count * (40 + self.id_bytes + 8 * len(columns))
+        if ids.is_text(pairs, self.role) and not self.has_floats:
+            pairs = pairs.withColumn(self.role, ids.without_point(F.col(self.role)))
         return pairs.join(joinable(engine, table, size), self.role, "left")
 
 
@@ -109,6 +112,10 @@ class Model:
         """The same for items."""
         return self.item_side.table
 
+    @property
+    def known_ids(self) -> dict[str, DataFrame]:
+        return {side.role: side.frame for side in (self.user_side, self.item_side)}
+
     def join(self, pairs: DataFrame, prefix: str = "") -> tuple[DataFrame, Parts]:
         """For pairs whose ids are of an inner type."""
         users, items, user, item = self.user_side, self.item_side, f"{prefix}user_", f"{prefix}item_"
@@ -129,15 +136,14 @@ class Model:
         # Adding `0 * unclamped` keeps a NULL or NaN visible, which least and greatest would turn into a rating.
         return F.least(F.lit(self.scale[1]), F.greatest(F.lit(self.scale[0]), unclamped)) + 0 * unclamped
 
-    def score(self, pairs: Rows, *, explain: bool = False, keep_order: bool = False) -> DataFrame:
+    def score(self, pairs: Rows, *, explain: bool = False) -> DataFrame:
         """The pairs' own columns, then ours. One of theirs that has a name of ours gets `input_` before it."""
-        frame = pairs.frame.withColumn(ROW_NUMBER, F.monotonically_increasing_id()) if keep_order else pairs.frame
-        joined, parts = self.join(frame)
+        joined, parts = self.join(pairs.frame)
         added = {PREDICTION: parts.prediction, BASIS: parts.basis}
         if explain:
             added["mean"] = F.lit(self.mean)
             added |= {name: getattr(parts, name) for name in ("user_bias", "item_bias", "factor_term", "unclamped")}
-        joined = joined.orderBy(ROW_NUMBER) if keep_order else joined
+        added |= {name: F.col(name) for name in PLACE if name in joined.columns}
         return joined.select(*pairs.own_columns(avoiding=added), *[c.alias(name) for name, c in added.items()])
 
     @overload
@@ -154,6 +160,8 @@ class Model:
         1  Zoe  Peter Rabbit        4.50  item
         """
         reading = InputOptions.of(options)
+        if reading.scale and reading.scale != self.scale:
+            return replace(self, scale=reading.scale).predict(pairs, explain=explain, **options)
         if not isinstance(pairs, pd.DataFrame):
             return self.score(lazy_pairs(pairs, reading), explain=explain)
         with self.work.child() as work:
@@ -166,7 +174,7 @@ class Model:
         """Writes Parquet tables and a JSON manifest. A failed write leaves any earlier model there whole."""
         from recsys_spark.models.saved import write_model  # which needs this module
 
-        with Output.claim(self.work, os.fspath(path), overwrite=overwrite, is_file=False).replacing() as folder:
+        with Output.claim(self.work, os.fspath(path), "model", overwrite=overwrite).replacing() as folder:
             write_model(self, folder)
 
     def frozen(self) -> "Model":

@@ -26,6 +26,7 @@ from recsys_spark.options import Options
 from recsys_spark.schema import BASIS, BIAS, FACTORS, IDS, ITEM, PICK, PREDICTION, RANK, SCORE, SUPPORT, TITLE, USER
 
 MAX_TOP = 10_000
+SAMPLED_RATINGS = 2000
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def _shelf(model: Model, catalogue: DataFrame | None, ranking: Ranking) -> _Shel
     side = model.item_side
     frame, count = side.frame.withColumn("listed", F.lit(True)), side.count
     if catalogue is not None:
-        known, listed = ids.matched(side.frame, ids.narrowed(catalogue, ITEM), ITEM)
+        known, listed = ids.matched(side.frame, catalogue, ITEM)
         frame = known.join(listed.withColumn("listed", F.lit(True)), ITEM, "full")
         count += listed.count()
     check_item_side(model.work.engine, count, side.id_bytes + 24 * side.rank + 400)
@@ -69,7 +70,7 @@ def _shelf(model: Model, catalogue: DataFrame | None, ranking: Ranking) -> _Shel
     allowed = np.asarray(table["listed"].is_valid()) & (support >= ranking.min_ratings)
     if catalogue is not None and not (np.asarray(table["listed"].is_valid()) & (support > 0)).any():
         raise InputError(
-            "the model knows none of the catalogue's items. Check its id column, or name it with --item-column."
+            "the model knows none of the catalogue's items. Check its id column, or name it with --items-id-column."
         )
     if not allowed.any():
         raise InputError(f"no candidate has {ranking.min_ratings} ratings. Lower --min-ratings.")
@@ -92,6 +93,31 @@ def _outer(frame: DataFrame, side: Parameters) -> DataFrame:
     return frame.withColumn(side.role, F.col(side.role).cast(kind))
 
 
+def refuse_other_ids(model: Model, ratings: DataFrame) -> None:
+    """Ratings whose ids the model does not know would leave what users have rated in their lists."""
+
+    def known(rows: DataFrame) -> tuple[int, int, int, int]:
+        as_given, swapped = (rows.select(*names).toDF(*IDS) for names in (IDS, IDS[::-1]))
+        both = as_given.withColumn("swapped", F.lit(False)).unionByName(swapped.withColumn("swapped", F.lit(True)))
+        joined, parts = model.join(both)
+        straight, is_known = ~F.col("swapped"), parts.basis == "both"
+        kinds = straight, straight & parts.item_support.isNotNull(), straight & is_known, ~straight & is_known
+        return tuple(joined.agg(*[F.count(F.when(kind, True)) for kind in kinds]).collect()[0])
+
+    for rows in (ratings.limit(SAMPLED_RATINGS), ratings):  # a sample that looks right spares the pass
+        count, items, both, swapped = known(rows)
+        if items and (swapped <= 2 * both or 2 * swapped < count):
+            return
+    raise InputError(
+        f"the model knows both ids in only {both:,} of the {count:,} ratings"
+        + (
+            f", but in {swapped:,} with user and item swapped.\nName them with --user-column and --item-column."
+            if swapped > both
+            else ". Are they the ratings that it learned from?"
+        )
+    )
+
+
 def top_lists(
     work: Workspace,
     model: Model,
@@ -106,7 +132,7 @@ def top_lists(
     shelf, unknown_user = _shelf(model, catalogue, ranking), model.user_side.unknown
     roster, seen = model.user_side.frame, seen.select(*IDS)
     if users is not None:
-        users = work.keep(ids.narrowed(users, USER))
+        users = work.keep(users)
         size = users.count() * (40 + model.user_side.id_bytes)
         wanted = joinable(work.engine, ids.converted(users, USER, seen.schema[USER].dataType), size)
         seen = seen.join(wanted, USER, "left_semi")

@@ -48,8 +48,12 @@ class Recipe(Options, ABC):
             training.sd,
             training.scale,
             training.count,
-            Parameters(USER, learned.users, users.count, users.id_bytes, types[USER], learned.unknown_user),
-            Parameters(ITEM, learned.items, items.count, items.id_bytes, types[ITEM], learned.unknown_item),
+            Parameters(
+                USER, learned.users, users.count, users.id_bytes, types[USER], learned.unknown_user, users.has_floats
+            ),
+            Parameters(
+                ITEM, learned.items, items.count, items.id_bytes, types[ITEM], learned.unknown_item, items.has_floats
+            ),
             learned.details,
         )
 

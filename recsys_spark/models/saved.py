@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -71,7 +72,7 @@ def read_model(work: Workspace, path: str) -> Model:
             )
         mean, sd, low, high = _finite([manifest["mean"], manifest["sd"], *manifest["scale"]])
         users, items = (_read_side(work, files, folder, role, manifest[name]) for role, name in _FOLDERS.items())
-        _check_whole(users, items)
+        users, items = _checked(users, items)
         if users.rank != items.rank:
             raise ValueError("its users and items differ in rank")
         name, settings = str(manifest["model"]), dict(manifest["settings"])
@@ -96,17 +97,24 @@ def _read_side(work: Workspace, files: Files, model: str, role: str, entry: dict
     frame = parquet.folder_frame(work, files, f"{model}/{_FOLDERS[role]}")
     id_type = frame.schema[role].dataType
     frame = frame.withColumn(role, ids.as_id(F.col(role), id_type))
-    return Parameters(role, frame, int(entry["count"]), int(entry["id_bytes"]), id_type, _finite(entry["unknown"]))
+    return Parameters(
+        role, frame, int(entry["count"]), int(entry["id_bytes"]), id_type, _finite(entry["unknown"]), False
+    )
 
 
-def _check_whole(*sides: Parameters) -> None:
+def _checked(*sides: Parameters) -> list[Parameters]:
     def counts(side: Parameters) -> DataFrame:
         whole = F.col(side.role).isNotNull() & (F.col(SUPPORT) > 0) & (F.abs(F.col(BIAS)) < math.inf)
         if side.rank:
             whole &= (F.size(FACTORS) == side.rank) & (F.abs(F.array_max(FACTORS)) < math.inf)
         name, count = F.lit(_FOLDERS[side.role]).alias("name"), F.lit(side.count).cast("long").alias("count")
-        return side.frame.agg(name, count, F.count("*").alias("rows"), F.count(F.when(whole, True)).alias("good"))
+        floats = ids.any_whole_float(side.frame, side.role).alias("floats")
+        return side.frame.agg(
+            name, count, F.count("*").alias("rows"), F.count(F.when(whole, True)).alias("good"), floats
+        )
 
-    for name, count, rows, good in storage.union([counts(side) for side in sides]).collect():
+    found = {row.name: row for row in storage.union([counts(side) for side in sides]).collect()}
+    for name, count, rows, good, _ in found.values():
         if not rows == good == count:
             raise ValueError(f"it should have {count:,} {name}, but has {good:,} whole rows of {rows:,}")
+    return [replace(side, has_floats=found[_FOLDERS[side.role]].floats) for side in sides]

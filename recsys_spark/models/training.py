@@ -28,6 +28,7 @@ class Side:
     count_with_held_out: int
     fewest_ratings: int
     id_bytes: int
+    has_floats: bool
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class TrainingSet:
                 sizes.seen,
                 sizes.fewest,
                 math.ceil(sizes.id_bytes),
+                sizes.has_floats,
             )
             for name, sizes in ((USER, users), (ITEM, items))
         ]
@@ -100,4 +102,5 @@ def _sizes(table: DataFrame, name: str) -> list[Column]:
         F.count(support).alias("trained"),
         F.min(support).alias("fewest"),
         F.avg(F.octet_length(name) if ids.is_text(table, name) else F.lit(8)).alias("id_bytes"),
+        ids.any_whole_float(table, name).alias("has_floats"),
     ]

@@ -17,7 +17,9 @@ from recsys_spark.workflows.job import Job
 def _given_test(job: Job, ratings: Ratings, test: str) -> DataFrame:
     options = lists.for_other_files(job.settings.input, like_ratings=True)
     if not lists.has_ratings(job.work, test, options):
-        return splits.with_test_pairs(ratings, lists.read_pairs(job.work, test, options).frame)
+        return splits.with_test_pairs(
+            ratings, lists.read_pairs(job.work, test, options, dict.fromkeys(IDS, ratings.frame)).frame
+        )
     held_out = read_ratings(job.work, test, options, strict=False)
     if held_out.rejected or held_out.missing:
         log.warning("Rows of %s with no usable rating: %s", test, f"{held_out.rejected + held_out.missing:,}")
@@ -35,9 +37,9 @@ def evaluate(
     job: Job, source: str, *, test: str | None, rank: bool, report_file: str | None, items: str | None
 ) -> Json:
     settings = job.settings
-    output = job.output(report_file, is_file=True) if report_file else None
-    catalogue = lists.read_catalogue(job.work, items, lists.for_other_files(settings.input), None) if items else None
-    ratings = job.ratings(source)
+    output = job.output(report_file, "page") if report_file else None
+    ratings, others = job.ratings(source), lists.for_other_files(settings.input)
+    catalogue = lists.read_catalogue(job.work, items, others, None, ratings.frame) if items else None
     folds, split = (
         ([_given_test(job, ratings, test)], {"kind": "file", "file": test}) if test else settings.split.apply(ratings)
     )

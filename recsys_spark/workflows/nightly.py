@@ -18,13 +18,13 @@ from recsys_spark.evaluation.comparison import Comparison, compare
 from recsys_spark.io import lists, runs
 from recsys_spark.io.formats import parquet, sql
 from recsys_spark.io.lists import Rows
-from recsys_spark.io.outputs import refuse_overlap
+from recsys_spark.io.outputs import refuse_misleading_name, refuse_overlap
 from recsys_spark.io.ratings import Ratings
 from recsys_spark.io.runs import Root
 from recsys_spark.models.saved import write_model
 from recsys_spark.models.training import EmptySide, TrainingSet
 from recsys_spark.progress import log
-from recsys_spark.schema import BASIS, PREDICTION, Json
+from recsys_spark.schema import BASIS, IDS, PREDICTION, Json
 from recsys_spark.workflows import checks, drift
 from recsys_spark.workflows.evaluate import page
 from recsys_spark.workflows.job import Job
@@ -151,6 +151,7 @@ def nightly(
     job: Job, source: str, out: str, *, pairs: str | None, users: str | None, items: str | None, force: bool
 ) -> Json:
     work, settings = job.work, job.settings
+    refuse_misleading_name(out, "A nightly root is a folder: give it a plain name.")
     refuse_overlap(work.engine, out, job.inputs)
     root = Root.at(work.engine.files(out), out)
     if (entry := root.files.entry(root.path)) and not entry.is_folder:
@@ -173,9 +174,9 @@ def nightly(
             "settings": _recorded_settings(job),
         }
         with night.timed("read"):
-            audience = Audience.read(job, users=users, items=items)
-            to_score = lists.read_pairs(work, pairs, lists.for_other_files(settings.input)) if pairs else None
-            ratings = job.ratings(source)
+            ratings, others = job.ratings(source), lists.for_other_files(settings.input)
+            audience = Audience.read(job, ratings.frame, users=users, items=items)
+            to_score = lists.read_pairs(work, pairs, others, dict.fromkeys(IDS, ratings.frame)) if pairs else None
         with night.timed("evaluate"):
             everything, comparison = night.measure(source, ratings)
         if night.may_publish():

@@ -10,8 +10,7 @@ from recsys_spark.io import lists
 from recsys_spark.io.cells import ids
 from recsys_spark.io.ratings import Ratings
 from recsys_spark.models.model import Model
-from recsys_spark.models.ranking import top_lists
-from recsys_spark.models.saved import read_model
+from recsys_spark.models.ranking import refuse_other_ids, top_lists
 from recsys_spark.progress import log
 from recsys_spark.schema import BASIS, RANK, USER, Json
 from recsys_spark.workflows.job import Job
@@ -25,14 +24,16 @@ class Audience:
     catalogue: DataFrame | None
 
     @staticmethod
-    def read(job: Job, *, users: str | None, items: str | None, user: str | None = None) -> "Audience":
+    def read(
+        job: Job, known: DataFrame, *, users: str | None, items: str | None, user: str | None = None
+    ) -> "Audience":
         options, since = lists.for_other_files(job.settings.input), job.settings.recommend.released_since
         if since is not None and items is None:
             raise InputError("--released-since needs --items, a file that gives each item's year.")
         chosen = lists.read_users(job.work, users, options) if users else None
         if user is not None:
-            chosen = job.work.spark.range(1).select(F.lit(user).alias(USER))
-        return Audience(chosen, lists.read_catalogue(job.work, items, options, since) if items else None)
+            chosen = ids.narrowed(job.work.spark.range(1).select(F.lit(user).alias(USER)), USER)
+        return Audience(chosen, lists.read_catalogue(job.work, items, options, since, known) if items else None)
 
     def lists(self, job: Job, model: Model, ratings: Ratings) -> DataFrame:
         log.info("Ranking items")
@@ -56,10 +57,12 @@ def list_counts(found: DataFrame, **more: Column) -> Json:
 def recommend(
     job: Job, path: str, source: str, out: str | None, *, users: str | None, items: str | None, user: str | None
 ) -> Json:
-    output, model = job.output(out) if out else None, read_model(job.work, path)
-    audience = Audience.read(job, users=users, items=items, user=user)
+    output, model = job.output(out) if out else None, job.model(path)
+    audience = Audience.read(job, model.item_side.frame, users=users, items=items, user=user)
     # A pair is seen however often it was rated, so repeats need not be found.
-    found = job.work.keep(audience.lists(job, model, job.ratings(source, unique=False)))
+    ratings = job.ratings(source, unique=False)
+    refuse_other_ids(model, ratings.frame)
+    found = job.work.keep(audience.lists(job, model, ratings))
     result = {"model": model.name, "top": job.settings.recommend.top, **list_counts(found), "out": out}
     if output:
         output.write(ids.ordered(found, USER, RANK) if output.is_file else found)

@@ -7,12 +7,12 @@ from recsys_spark.engine.frames import joinable
 from recsys_spark.errors import InputError
 from recsys_spark.io import lists, matrix
 from recsys_spark.io.cells import ids
+from recsys_spark.io.formats import parquet
 from recsys_spark.io.lists import Rows
-from recsys_spark.io.outputs import Output, csv_text
+from recsys_spark.io.outputs import Output
 from recsys_spark.models.model import Model
-from recsys_spark.models.saved import read_model
 from recsys_spark.progress import log
-from recsys_spark.schema import IDS, ITEM, PREDICTION, USER, Json
+from recsys_spark.schema import BASIS, IDS, ITEM, PREDICTION, USER, Json
 from recsys_spark.workflows.job import Job
 
 PAIRS_A_TASK = 2_000_000
@@ -39,21 +39,30 @@ def _write_matrix(output: Output, model: Model, scored: DataFrame, rows: str) ->
     if not output.is_file:
         output.write(matrix.spread(packed, names))
         return
-    cells = F.array_join(F.col(matrix.CELLS).cast("array<string>"), ",")
-    line = F.concat(csv_text(F.col(rows).cast("string")), F.lit(","), cells)
+    cells = F.array_join(F.col(matrix.CELLS).cast("array<string>"), output.separator)
+    line = F.concat(output.csv_text(F.col(rows).cast("string")), F.lit(output.separator), cells)
     output.write_csv([rows, *names], ids.ordered(packed, rows).select(line))
 
 
 def score(job: Job, path: str, pairs: str | None, out: str, *, wide: bool, explain: bool) -> Json:
     """Without `pairs`, every pair is scored."""
-    output, model = job.output(out), read_model(job.work, path)
-    rows = lists.read_pairs(job.work, pairs, job.settings.input) if pairs else _all_pairs(job, model)
+    output, model = job.output(out), job.model(path)
+    rows = (
+        lists.read_pairs(job.work, pairs, job.settings.input, model.known_ids, ordered=output.is_file)
+        if pairs
+        else _all_pairs(job, model)
+    )
     log.info("Scoring %s pairs", f"{rows.count:,}")
-    scored = model.score(rows, explain=explain, keep_order=output.is_file and pairs is not None)
+    scored = model.score(rows, explain=explain)
     if wide:
         _write_matrix(output, model, scored, ITEM if job.settings.input.rows == "items" else USER)
-    elif output.is_file and pairs is None:
-        output.write(ids.ordered(scored, *IDS))
-    else:
+    elif not output.is_file:
         output.write(scored)
-    return {"model": model.name, "rows": rows.count, "rejected": rows.rejected, "out": out}
+        scored = parquet.folder_frame(job.work, output.files, output.path)
+    elif pairs:
+        scored = job.work.keep(scored)
+        output.write(scored.orderBy(*lists.PLACE).drop(*lists.PLACE))
+    else:
+        output.write(ids.ordered(scored, *IDS))
+    unknown = scored.where(F.col(BASIS) != "both").count() if pairs else 0
+    return {"model": model.name, "rows": rows.count, "unknown": unknown, "rejected": rows.rejected, "out": out}

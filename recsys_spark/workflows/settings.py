@@ -10,6 +10,7 @@ from recsys_spark.engine.settings import EngineSettings
 from recsys_spark.errors import InputError
 from recsys_spark.evaluation.splits import Split
 from recsys_spark.io.options import InputOptions
+from recsys_spark.io.outputs import OutputOptions
 from recsys_spark.models import MODELS, Recipe
 from recsys_spark.models.ranking import Ranking
 from recsys_spark.options import Options, suggestion
@@ -68,6 +69,7 @@ class Limits(Options):
 class Settings:
     engine: EngineSettings
     input: InputOptions
+    output: OutputOptions
     split: Split
     evaluate: EvaluateSettings
     train: TrainSettings
@@ -99,6 +101,8 @@ def _from_assignment(assignment: str) -> dict[str, Any]:
     section, dot, key = name.strip().partition(".")
     if not (equals and dot):
         raise InputError(f'--set takes section.key=value, such as factors.rank=32, not "{name}".')
+    if key.startswith("conf."):
+        return {section: {"conf": {key.removeprefix("conf."): text}}}
     kind = get_type_hints(SECTIONS[section]).get(key) if section in SECTIONS else None
     try:
         value = tomllib.loads(f"value = {text}")["value"]
@@ -106,6 +110,18 @@ def _from_assignment(assignment: str) -> dict[str, Any]:
         value = text
     wants_text = kind is str or get_args(kind) == (str, type(None))
     return {section: {key: text if wants_text and not isinstance(value, str) else value}}
+
+
+def _flattened(table: dict[str, Any]) -> dict[str, Any]:
+    """TOML makes nested tables of a dotted key, such as spark.ui.enabled."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= (
+            {f"{key}.{inner}": each for inner, each in _flattened(value).items()}
+            if isinstance(value, dict)
+            else {key: value}
+        )
+    return flat
 
 
 def load(
@@ -121,7 +137,7 @@ def load(
             problems.append(f"{section} is not a section of the settings{suggestion(section, list(SECTIONS))}")
             continue
         for key, value in values.items():
-            earlier = merged[section].get(key)
+            earlier, value = merged[section].get(key), _flattened(value) if isinstance(value, dict) else value
             merged[section][key] = earlier | value if isinstance(earlier, dict) and isinstance(value, dict) else value
     made: dict[str, Any] = {}
     for section, kind in SECTIONS.items():

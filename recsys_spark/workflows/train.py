@@ -11,7 +11,7 @@ from recsys_spark.workflows.job import Job
 
 
 def train(job: Job, source: str, out: str) -> Json:
-    output = job.output(out, is_file=False)
+    output = job.output(out, "model")
     ratings = job.ratings(source)
     training = TrainingSet.of(job.work, ratings)
     model = job.settings.models[job.settings.train.model].fit_on(training)

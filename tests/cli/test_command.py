@@ -86,3 +86,12 @@ def test_progress_is_one_live_line_on_a_terminal_and_stays_off_standard_output()
         assert json.loads(process.stdout.read())["engine"] == "sail"
     os.close(ours)
     assert (b"\r\x1b[K" in shown, b"\n" in shown) == (True, False)
+
+
+def test_spark_properties_may_be_dotted_keys(write):
+    path = write("[engine.conf]\nspark.ui.enabled = false\nspark.sql.shuffle.partitions = 3\n", "a.toml")
+    assert settings.load([path], ["engine.conf.spark.ui.port=1"]).engine.conf == {
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": "3",
+        "spark.ui.port": "1",
+    }

@@ -47,7 +47,7 @@ def test_random_ratings_in_random_dialects_come_back_unchanged(
     content = (title.replace("\n", ending) + "".join(lines)).encode(encoding)
     path = tmp_path_factory.mktemp("dialect") / ("r.csv.gz" if zipped else "r.csv")
     path.write_bytes(gzip.compress(content) if zipped else content)
-    assert triples(rs.read_ratings(spark, path, encoding=encoding)) == sorted(
+    assert triples(rs.read_ratings(spark, path, encoding=encoding, scale=(-10, 10))) == sorted(
         (*pair, value) for pair, value in ratings.items()
     )
 
@@ -107,7 +107,7 @@ def test_files_as_they_are_exported(spark, write, content, expected):
         ("user_id,customer_id,item,rating\n1,2,3,4\n", "user_id, customer_id"),
         ("0,1,31,2.5\n1,1,1029,3\n", "--user-column 1"),
         ("1,31,1260759144,2.5\n", "--user-column 1"),
-        ('[{"user": 1, "item": 2, "rating": 3}]', "JSON Lines"),
+        ('[{"user": 1, "item": 2, "rating": 3}, {"user": 2, "it', "not whole JSON"),
     ],
     ids=lambda value: repr(value)[:24],
 )

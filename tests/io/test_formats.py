@@ -124,7 +124,7 @@ def test_ratings_with_many_small_features_are_no_matrix_and_a_film_may_be_called
 
 
 def test_a_matrix_may_have_its_ids_in_any_column(spark, write):
-    assert triples(rs.read_ratings(spark, write("a,user,b\n1,Ann,\n2,Bo,3\n"))) == [
+    assert triples(rs.read_ratings(spark, write("a,user,b\n1,Ann,\n2,Bo,3\n"), layout="wide")) == [
         ("Ann", "a", 1),
         ("Bo", "a", 2),
         ("Bo", "b", 3),
@@ -138,7 +138,7 @@ def test_every_cell_of_a_matrix_is_accounted_for(run, write, tmp_path):
 
 
 def test_a_matrixs_totals_are_not_taken_for_ratings(run, write):
-    assert "1 of 5 rows" in run("evaluate", write("user,a,b\nAnn,1,2\nBo,1,2\nTotal,2,4\n")).error
+    assert "1 of 7 rows" in run("evaluate", write("user,a,b,c\nAnn,1,2,1\nBo,1,2,1\nTotal,2,4,2\n")).error
     assert "looks like totals" in run("evaluate", write("user,a,b,Average\nAnn,1,3,2\n")).error
 
 

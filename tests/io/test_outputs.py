@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pandas as pd
 import pytest
@@ -8,7 +9,7 @@ import recsys_spark as rs
 from recsys_spark.engine.files import LocalFiles
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.io.outputs import Output
-from tests.support import EXAMPLE, EXAMPLE_TEST
+from tests.support import EXAMPLE, EXAMPLE_TEST, triples
 
 
 @pytest.fixture(scope="module")
@@ -98,3 +99,69 @@ def test_where_folders_cannot_be_swapped_a_kill_between_the_renames_is_undone(sp
     path.rename(tmp_path / ".out.old-00000000-1-abc")
     Output.claim(work, str(path), overwrite=True)
     assert len(pd.read_parquet(path)) == 3
+
+
+def test_our_own_csv_is_read_back_exactly_and_a_pipeline_can_have_it_raw(spark, run, tmp_path):
+    users = ["@ann", "'@ann", "=1+1", "-1e-05", "+44 20", "-x", "'quoted'", "a\tb", "plain"]
+    pd.DataFrame({"user": users, "item": "=x", "rating": range(9)}).to_parquet(source := tmp_path / "r.parquet")
+    run("train", source, "--out", model := tmp_path / "model")
+    for name in ("s.csv", "s.tsv"):
+        run("score", model, source, "--out", tmp_path / name)
+        assert triples(rs.read_ratings(spark, tmp_path / name)) == sorted((u, "=x", n) for n, u in enumerate(users))
+    assert list(pd.read_csv(tmp_path / "s.tsv", sep="\t").user)[:4] == ["'@ann", "''@ann", "'=1+1", "-1e-05"]
+    run("score", model, "--all-pairs", "--wide", "--rows=items", "--out", tmp_path / "wide.csv")
+    assert [row[0] for row in triples(rs.read_ratings(spark, tmp_path / "wide.csv", rows="items"))] == sorted(users)
+    run("score", model, source, "--raw-csv", "--out", tmp_path / "raw.csv")
+    assert list(pd.read_csv(tmp_path / "raw.csv").user) == users
+
+
+@pytest.mark.parametrize("kind", ["plain", "quoted", "parquet", "json", "folder"])
+def test_a_csv_of_scores_is_in_the_order_of_the_pairs(run, model, tmp_path, kind):
+    pairs = pd.DataFrame({"user": ["Bob", "Zoe"] * 40_000, "item": "Peter Rabbit", "n": range(80_000)})
+    (path := tmp_path / "in").mkdir()
+    if kind == "parquet":
+        pairs.to_parquet(path / "a", row_group_size=5000)
+    elif kind == "json":
+        pairs.to_json(path / "a", orient="records", lines=True)
+    elif kind == "folder":
+        for name, part in (("a", pairs[:100]), ("b", pairs[100:70_000]), ("c", pairs[70_000:])):
+            part.to_csv(path / name, index=False)
+    else:
+        pairs.assign(note="so, so" if kind == "quoted" else "so").to_csv(path / "a", index=False)
+    assert run("score", model, path, "--out", tmp_path / "s.csv").json["unknown"] == 40_000
+    assert list(pd.read_csv(tmp_path / "s.csv").n) == list(pairs.n)
+
+
+def test_score_clamps_to_a_given_scale(run, model, tmp_path):
+    run("score", model, "--all-pairs", "--scale", 2, 4, "--out", tmp_path / "s.csv")
+    assert pd.read_csv(tmp_path / "s.csv").prediction.agg(["min", "max"]).tolist() == [2, 4]
+
+
+def test_overwrite_spares_a_folder_of_models_and_partitioned_data(spark, run, model, tmp_path):
+    shutil.copytree(model, tmp_path / "models/monday")
+    assert "monday/" in run("train", EXAMPLE, "--out", tmp_path / "models", "--overwrite").error
+    spark.range(3).write.parquet(str(tmp_path / "lake/day=1"))
+    assert "day=1/" in run("score", model, "--all-pairs", "--out", tmp_path / "lake", "--overwrite").error
+    assert "no part of a model" in run("train", EXAMPLE, "--out", tmp_path / "lake/day=1", "--overwrite").error
+
+
+def test_bad_rows_replace_only_earlier_bad_rows(run, write, tmp_path):
+    nightly = ["nightly", EXAMPLE, "--out", tmp_path / "root", "--top=0", "--model=mean", "--bad-rows"]
+    assert "holds something else" in run(*nightly, mine := write("my,work\n", "mine.csv")).error
+    assert mine.read_text() == "my,work\n"
+    assert [run(*nightly, tmp_path / "bad.csv").status for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize(("name", "mode"), [("s.csv", 0o600), ("s", 0o700)])
+def test_a_private_output_stays_private(run, model, tmp_path, name, mode):
+    score = ["score", model, "--all-pairs", "--out", tmp_path / name, "--overwrite"]
+    run(*score)
+    (tmp_path / name).chmod(mode)
+    assert (run(*score).status, (tmp_path / name).stat().st_mode & 0o777) == (0, mode)
+
+
+@pytest.mark.parametrize("name", ["x.xlsx", "x.json", "x.csv.gz", "table:recs"])
+def test_a_name_that_promises_another_format_is_refused(run, model, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    assert "as its name says" in run("score", model, "--all-pairs", "--out", name).error
+    assert os.listdir(tmp_path) == []

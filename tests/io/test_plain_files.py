@@ -21,8 +21,8 @@ def taken(monkeypatch):
     """Whether each attempt to read by Arrow went through."""
     outcomes, converted = [], plain_files.converted
 
-    def watched(*arguments):
-        table = converted(*arguments)
+    def watched(*arguments, **more):
+        table = converted(*arguments, **more)
         outcomes.append(table is not None)
         return table
 
@@ -58,7 +58,9 @@ def test_every_line_is_read_once_wherever_the_pieces_fall(
     content = (start + ending.join(map(separator.join, rows)) + ending * ended).encode()
     path = tmp_path_factory.mktemp("plain") / "r.csv"
     path.write_bytes(gzip.compress(content) if zipped else content)
-    assert triples(rs.read_ratings(spark, path)) == sorted((*pair, value) for pair, value in ratings.items())
+    assert triples(rs.read_ratings(spark, path, scale=(-10, 10))) == sorted(
+        (*pair, value) for pair, value in ratings.items()
+    )
     assert taken[-1]
 
 

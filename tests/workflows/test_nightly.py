@@ -137,6 +137,14 @@ def test_pruning_spares_the_live_run_and_what_we_did_not_write(run, root):
     assert all(path.read_text() == "mine" for path in strangers)
 
 
+def test_pruning_follows_no_link(run, root, tmp_path):
+    nightly = ["nightly", EXAMPLE, "--out", root, "--keep", 1, "--top", 0, "--model", "mean"]
+    run(*nightly)
+    (live(root) / "model").rename(kept := tmp_path / "kept")
+    (live(root) / "model").symlink_to(kept)
+    assert (run(*nightly).status, run("show", kept).status) == (0, 0)
+
+
 def test_a_damaged_live_run_does_not_stop_the_next_night(night, root):
     night(RATINGS.head(1900))
     shutil.rmtree(live(root) / "model/users")

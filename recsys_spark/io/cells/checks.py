@@ -1,5 +1,7 @@
 """Judges every row of a source: usable, missing or rejected, and why."""
 
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame, Row
@@ -9,15 +11,15 @@ from pyspark.sql.types import DataType, StringType
 from recsys_spark.engine.storage import FILE, union
 from recsys_spark.errors import InputError
 from recsys_spark.io import columns
-from recsys_spark.io.cells import ids, layout, times, wide
+from recsys_spark.io.cells import ids, layout, matrices, times, wide
 from recsys_spark.io.cells.layout import FAULT, LINE, STANDS_FOR, Cells
 from recsys_spark.io.options import InputOptions
-from recsys_spark.io.table import NEEDS_DRIVER, NOT_PLAIN, ReadAgain, Source, Table
+from recsys_spark.io.table import REREADS, ReadAgain, Reading, Source, Table
 from recsys_spark.io.values import RatingCell
 from recsys_spark.schema import IDS, RATING, TIME
 
-PROBLEM, STATUS = "problem", "status"
-_FINE, _REJECTED, _NOT_PLAIN, _NEEDS_DRIVER = range(4)
+PROBLEM, STATUS, NOTATION = "problem", "status", "notation"
+_FINE, _REJECTED, _FIRST_REREAD = range(3)
 SHOWN_ROWS, SHOWN_CHARACTERS = 5, 100
 
 
@@ -30,28 +32,39 @@ class Judged:
     description: dict[str, object]
     no_time: str | None
     quick_to_reread: bool
+    confirmations: Sequence[Callable[[float], None]]  # of each matrix, given the largest rating
 
 
-def id_problem(types: dict[str, DataType]) -> Column:
+def id_problem(types: dict[str, DataType], reading: Reading) -> Column:
     problem = F.lit(None).cast("string")
     for role in reversed([role for role in IDS if role in types]):
         word, id_column = columns.WORDS[role], F.col(role)
+        if isinstance(types[role], StringType):
+            rounded = F.when(id_column.contains("+"), id_column.rlike(ids.ROUNDED))
+            advice = f"the {word} id has been rounded, as spreadsheets do to long numbers. Export it again as text"
+            problem = F.when(rounded, advice).otherwise(problem)
+            if role in reading.integer_ids:
+                problem = F.when(ids.is_missing_word(id_column), f"the {word} id is missing").otherwise(problem)
         reason = "is missing" + (" or is not a whole number" if types[role].typeName() in ids.LARGEST_EXACT else "")
         problem = F.when(ids.is_absent(id_column, types[role]), f"the {word} id {reason}").otherwise(problem)
     return problem
 
 
-def _judge(table: Table, cells: Cells, options: InputOptions) -> DataFrame:
-    rating, number = RatingCell(F.col(RATING), cells.types[RATING], options, table.decimal_comma), F.col("number")
+def _judge(table: Table, cells: Cells, options: InputOptions, reading: Reading, *, time_as_text: bool) -> DataFrame:
+    rating = RatingCell(
+        F.col(RATING), cells.types[RATING], options, table.decimal_comma or reading.decimal_commas, table.allows_comma
+    )
+    number = F.col("number")
     frame = cells.frame.withColumn("number", rating.number()).withColumn("missing", rating.is_missing(number))
     rating_problem = F.when(~F.col("missing"), rating.problem(number))
-    frame = frame.withColumn(PROBLEM, F.coalesce(F.col(FAULT), id_problem(cells.types), rating_problem))
+    frame = frame.withColumn(PROBLEM, F.coalesce(F.col(FAULT), id_problem(cells.types, reading), rating_problem))
     rejected = F.col(PROBLEM).isNotNull()
-    time = times.comparable(F.col(TIME), cells.types[TIME]) if TIME in cells.types else None
+    time = times.comparable(F.col(TIME), cells.types[TIME], as_text=time_as_text) if TIME in cells.types else None
     return frame.select(
         *IDS,
         F.when(~rejected & ~F.col("missing"), number).alias(RATING),
         *([] if time is None else [time.alias(TIME)]),
+        rating.notation().cast("byte").alias(NOTATION),
         PROBLEM,
         LINE,
         *[name for name in (FILE, STANDS_FOR) if name in frame.columns],
@@ -73,15 +86,25 @@ def alike(frames: list[DataFrame]) -> DataFrame:
     return union([conformed(frame) for frame in frames])
 
 
-def judge(source: Source, options: InputOptions, *, strict: bool) -> Judged:
+def _long(table: Table, options: InputOptions, *, strict: bool) -> Cells:
+    try:
+        return layout.row_cells(table, options, strict=strict)
+    except columns.UnknownColumns as error:
+        raise InputError(f"{error}{matrices.advice(table, options)}") from None
+
+
+def judge(source: Source, options: InputOptions, reading: Reading, *, strict: bool) -> Judged:
     all_cells = [
-        wide.melt(table, options) if wide.is_matrix(table, options) else layout.row_cells(table, options, strict=strict)
+        wide.melt(table, options) if matrices.is_matrix(table, options) else _long(table, options, strict=strict)
         for table in source.tables
     ]
     if len({table.has_header for table in source.tables}) > 1 and len({cells.positions for cells in all_cells}) > 1:
         bare = next(table.label for table in source.tables if not table.has_header)
         raise InputError(f"{bare} has no header, and the files beside it do not go user, item, rating. Give it one.")
-    frame = alike([_judge(table, cells, options) for table, cells in zip(source.tables, all_cells, strict=True)])
+    mixed = len({cells.types[TIME] for cells in all_cells if TIME in cells.types}) > 1
+    frame = alike(
+        [_judge(*each, options, reading, time_as_text=mixed) for each in zip(source.tables, all_cells, strict=True)]
+    )
     first = all_cells[0]
     written = {role: {(cells.ids_as_written or cells.types)[role] for cells in all_cells} for role in IDS}
     return Judged(
@@ -91,9 +114,11 @@ def judge(source: Source, options: InputOptions, *, strict: bool) -> Judged:
             "format": ", ".join(dict.fromkeys(table.format for table in source.tables)),
             "layout": first.layout,
             "columns": {columns.WORDS[role]: name for role, name in first.columns.items()},
+            "passed_over": list(source.passed_over),
         },
         next((cells.no_time for cells in all_cells if cells.no_time), None),
         all(cells.quick_to_reread for cells in all_cells),
+        [cells.confirm for cells in all_cells if cells.confirm],
     )
 
 
@@ -110,24 +135,50 @@ def marked(frame: DataFrame) -> DataFrame:
     Spark scans a cached frame a column at a time only if it has no text.
     """
     problem = F.col(PROBLEM)
-    status = F.when(problem.isNull(), _FINE).when(problem == NOT_PLAIN, _NOT_PLAIN)
-    status = status.when(problem == NEEDS_DRIVER, _NEEDS_DRIVER).otherwise(_REJECTED)
-    return frame.withColumn(STATUS, status.cast("byte")).drop(PROBLEM, LINE, FILE)
+    status = F.when(problem.isNull(), _FINE)
+    for number, fault in enumerate(REREADS, _FIRST_REREAD):
+        status = status.when(problem == fault, number)
+    return frame.withColumn(STATUS, status.otherwise(_REJECTED).cast("byte")).drop(PROBLEM, LINE, FILE)
 
 
 def is_accepted() -> Column:
     return F.col(STATUS) == _FINE
 
 
-def totals(frame: DataFrame, *more: Column) -> Row:
-    """The counts `rows` and `rejected` of a marked frame, and `more`. Raises if it has to be read another way."""
+def totals(frame: DataFrame, spellings: Mapping[str, Column], *more: Column) -> Row:
+    """The counts `rows` and `rejected` of a marked frame, each text id's `spellings`, and `more`.
+
+    Raises if it has to be read another way.
+    """
     rows = F.sum(F.coalesce(F.col(STANDS_FOR), F.lit(1))) if STANDS_FOR in frame.columns else F.count("*")
     rejected = F.count(F.when(~is_accepted(), True))
     counts = [F.coalesce(rows, F.lit(0)).alias("rows"), rejected.alias("rejected"), F.max(STATUS).alias("worst")]
-    found = frame.agg(*counts, *more).collect()[0]
-    if found.worst in (_NOT_PLAIN, _NEEDS_DRIVER):
-        raise ReadAgain(by_driver=found.worst == _NEEDS_DRIVER)
+    found = frame.agg(*counts, *[bits.alias(role) for role, bits in spellings.items()], *more).collect()[0]
+    if (found.worst or _FINE) >= _FIRST_REREAD:
+        raise ReadAgain(**list(REREADS.values())[found.worst - _FIRST_REREAD])
+    integer = {role for role in spellings if found[role] & (ids.INTEGER | ids.FLOAT) and not found[role] & ids.OTHER}
+    if any(found[role] & ids.MISSING_WORD for role in integer):
+        raise ReadAgain(integer_ids=frozenset(integer))
     return found
+
+
+def refuse_changed_header(rejected: DataFrame, source: Source, options: InputOptions) -> None:
+    """Skipping a second header that has another order would swap the columns of every row below it."""
+
+    def order(names: Sequence[str]) -> list[list[int]]:
+        return [
+            columns.named_by_flag(names, columns.given(options, role)) or columns.candidates(names, role)
+            for role in IDS
+        ]
+
+    known = [order(table.names) if table.has_header else [[0], [1]] for table in source.tables]
+    for (row,) in rejected.where(~F.col("row").rlike(r"(?:^|\W)[0-9]")).select("row").distinct().take(1000):
+        found = order(re.split(r"[,;|\t]|::", row) if re.search(r"[,;|\t]|::", row) else row.split())
+        if all(found) and found not in known:
+            raise InputError(
+                f"{source.label} has a second header with its columns in another order: {row[:SHOWN_CHARACTERS]}\n"
+                "Split the file there, and give the folder: files may differ in their order."
+            )
 
 
 def refusal(rejected: DataFrame, source: Source, count: int, rows: int) -> InputError:
@@ -136,5 +187,6 @@ def refusal(rejected: DataFrame, source: Source, count: int, rows: int) -> Input
         where = f"{row.file.rpartition('/')[2]}: " if len(source.files) > 1 else ""
         shown = row.row if len(row.row) <= SHOWN_CHARACTERS else row.row[:SHOWN_CHARACTERS] + "..."
         lines.append(f"  {where}{shown}    {row.reason[: 2 * SHOWN_CHARACTERS]}".replace("\n", "\\n"))
-    lines.append(f"Fix the file, or skip such rows with --max-bad-rows {count}.")
+    is_minority = 2 * count <= rows or (count < rows and count <= SHOWN_ROWS)
+    lines.append(f"Fix the file, or skip such rows with --max-bad-rows {count}." if is_minority else "Fix the file.")
     return InputError("\n".join(lines))

@@ -9,9 +9,14 @@ from pyspark.sql.types import BinaryType, DataType, DecimalType, FractionalType,
 
 from recsys_spark.engine.frames import try_cast
 from recsys_spark.io.table import Table
-from recsys_spark.io.values import WHOLE_FLOAT
 
 LARGEST_EXACT = {"float": 2**24, "double": 2**53}
+# How Python and Java write an integer that has been a float.
+WHOLE_FLOAT = r"^(?:(?:0|-?[1-9][0-9]{0,15})\.0+|-?[1-9]\.[0-9]+E(?:[7-9]|1[0-5]))\z"
+ROUNDED = r"^[0-9](?:[.,][0-9]+)?[eE]\+[0-9]{2}\z"
+NULL_WORDS = ("na", "n/a", "#n/a", "<na>", "null", "nan", "\\n")  # what R, pandas and databases export for no value
+# The ways of writing a text id, as bits.
+INTEGER, FLOAT, MISSING_WORD, OTHER = 1, 2, 4, 8
 
 
 def inner_type(kind: DataType) -> DataType:
@@ -41,8 +46,7 @@ def as_id(cell: Column, kind: DataType) -> Column:
 
 def in_column(table: Table, index: int) -> Column:
     """A table's column as ids."""
-    ids = as_id(table.cell(index), table.types[index])
-    return F.regexp_replace(ids, WHOLE_FLOAT, "$1") if index in table.whole_floats else ids
+    return as_id(table.cell(index), table.types[index])
 
 
 def is_absent(id_column: Column, kind: DataType) -> Column:
@@ -55,8 +59,34 @@ def as_integer(text: Column) -> Column:
     return F.when(could_be, F.when(text.rlike(r"^(?:0|-?[1-9][0-9]*)\z"), try_cast(text, "long")))
 
 
+def is_whole_float(text: Column) -> Column:
+    return F.when(text.contains("."), text.rlike(WHOLE_FLOAT)).otherwise(False)
+
+
+def without_point(text: Column) -> Column:
+    """7.0 as 7, and any other text as it is."""
+    number = try_cast(text, "double")
+    from_java = F.when(number == F.floor(number), number.cast("long").cast("string")).otherwise(text)
+    whole = F.when(text.contains("E"), from_java).otherwise(F.substring_index(text, ".", 1))
+    return F.when(is_whole_float(text), whole).otherwise(text)
+
+
+def is_missing_word(text: Column) -> Column:
+    return F.when(F.octet_length(text) <= 4, F.lower(text).isin(*NULL_WORDS)).otherwise(False)
+
+
+def spellings(text: Column, number: Column) -> Column:
+    """The bits of all the ways in which a column's ids are written. `number` is each one `as_integer`."""
+    spelling = F.when(number.isNotNull(), INTEGER).when(text.isNull(), 0).when(is_whole_float(text), FLOAT)
+    return F.coalesce(F.bit_or(spelling.when(is_missing_word(text), MISSING_WORD).otherwise(OTHER)), F.lit(0))
+
+
 def is_text(frame: DataFrame, name: str) -> bool:
     return isinstance(frame.schema[name].dataType, StringType)
+
+
+def any_whole_float(table: DataFrame, name: str) -> Column:
+    return F.max(is_whole_float(F.col(name)) if is_text(table, name) else F.lit(False))
 
 
 def key(frame: DataFrame, name: str) -> Column:
@@ -92,6 +122,7 @@ def matched(left: DataFrame, right: DataFrame, *names: str) -> tuple[DataFrame, 
 
 def narrowed(table: DataFrame, name: str) -> DataFrame:
     """`table` with its ids as longs, if all of them are integers."""
-    if is_text(table, name) and table.where(as_integer(F.col(name)).isNull()).head() is None:
-        return converted(table, name, LongType())
+    number = as_integer(without_point(F.col(name)))
+    if is_text(table, name) and table.where(number.isNull()).head() is None:
+        return table.withColumn(name, number)
     return table

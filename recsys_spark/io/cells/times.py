@@ -3,41 +3,60 @@
 Times are parsed only by a run that depends on them, so only such a run can fail on them.
 """
 
-from dataclasses import dataclass
+import re
+import time as system_time
+from dataclasses import dataclass, field, replace
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType, DateType, IntegralType, NumericType, StringType, TimestampType
+from pyspark.sql.types import DataType, DateType, IntegralType, NumericType, StringType, TimestampNTZType, TimestampType
 
+from recsys_spark.engine.failures import ENGINE_ERRORS
 from recsys_spark.engine.frames import try_cast
 from recsys_spark.errors import InputError
+from recsys_spark.io.options import InputOptions
 from recsys_spark.io.values import MISSING_WORDS, NUMBER
 from recsys_spark.schema import TIME
 
 MICROS = "micros"
 SECOND, DAY = 1_000_000, 86_400_000_000
-SERIAL_1970, SERIAL_2100 = 25_569, 73_051
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec "
-_ZONE = r"(?:z|utc|gmt)? ?(?:([+-])([0-9]{2}):?([0-9]{2})?)?"
-_CLOCK = r"t?([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]+)?))? ?(am|pm)? ?" + _ZONE
+SERIAL_1970, SERIAL_2100 = 25_569, 73_051  # a spreadsheet's numbers for days
+YEAR_1900, YEAR_2069, YEAR_2100, CENTURY = (days * DAY for days in (-25_567, 36_160, 47_482, 36_525))
+MOST_DATES = 100_000
+
+# Spark's datetime patterns, for a date whose separators have become spaces.
+DATES_IN_ANY_ORDER = ("yyyy M d", "yyyy MMM d", "d MMM yyyy", "MMM d yyyy", "d MMM yy", "MMM d yy")
+DATES_BY_ORDER = {
+    "dmy": ("d M yyyy", "d M yy", "ddMMyyyy", "ddMMyy"),
+    "mdy": ("M d yyyy", "M d yy", "MMddyyyy", "MMddyy"),
+    "ymd": ("yy M d", "yyyyMMdd", "yyMMdd"),
+}
+CLOCK_24, CLOCK_12 = "H:mm[:ss][.SSSSSSSSS]", "h:mm[:ss][.SSSSSSSSS]a"
+
+_SHAPES = {"yyyy": "[0-9]{4}", "MMM": "[a-z]{3}", "d": "[0-9][0-9]?", "M": "[0-9][0-9]?"}
 _PLAIN_ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-9]{2}Z?$"
-_DAY_AND_MONTH = r"^(?:[a-z]+,? )?([0-9]{1,2})[-/. ,]+([0-9]{1,2})[-/. ,]+[0-9]{2}"
+_CLOCK = r"t?([0-9]{1,2}:[0-9:.,]*[0-9] ?(?:[ap]m)?) ?(?:z|utc|gmt)? ?([+-][0-9]{2}(?::?[0-9]{2})?)?"
+_NOISE = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?:st|nd|rd|th)\b|\b(?:at|of)\b"
+_TYPED = "us"  # follows the microseconds of a typed time that has had to become text
 
 
-def comparable(cell: Column, kind: DataType) -> Column:
-    """A time cell as a number or text, which is all that the rest of this module has to know."""
-    if isinstance(kind, TimestampType):
-        return F.unix_micros(cell) * 1000
+def comparable(cell: Column, kind: DataType, *, as_text: bool) -> Column:
+    """A time cell as a timestamp, a number or text, which is all that the rest of this module has to know."""
     if isinstance(kind, DateType):
-        return F.unix_date(cell).cast("long") * 86_400
-    if isinstance(kind, NumericType):
+        cell = F.timestamp_seconds(F.unix_date(cell).cast("long") * 86_400)
+    elif isinstance(kind, TimestampNTZType):
+        cell = F.concat(cell.cast("string"), F.lit("Z")).cast("timestamp")
+    elif isinstance(kind, NumericType):
         return cell.cast("long") if isinstance(kind, IntegralType) else F.nanvl(cell.cast("double"), F.lit(None))
-    return cell.cast("string")
+    elif not isinstance(kind, TimestampType):
+        return cell.cast("string")
+    return F.concat(F.unix_micros(cell).cast("string"), F.lit(_TYPED)) if as_text else cell
 
 
-def _from_epoch(number: Column, whole: Column) -> Column:
+def from_epoch(cell: Column) -> Column:
     """Seconds, or a finer unit where so many seconds would be after the year 5000."""
-    size = F.abs(number)
+    number = try_cast(cell, "double")
+    size, whole = F.abs(number), F.coalesce(try_cast(cell, "long"), try_cast(number, "long"))
     return (
         F.when(size < 1e11, F.rint(number * SECOND).cast("long"))
         .when(size < 1e14, F.rint(number * 1000).cast("long"))
@@ -46,121 +65,159 @@ def _from_epoch(number: Column, whole: Column) -> Column:
     )
 
 
-def _from_date(year: Column, month: Column, day: Column) -> Column:
-    date = try_cast(F.concat(year, F.lit("-"), F.lpad(month, 2, "0"), F.lit("-"), F.lpad(day, 2, "0")), "date")
-    return F.unix_date(date).cast("long") * DAY
+def _by_pattern(text: Column, pattern: str) -> Column:
+    letters = re.sub("'[^']*'", "", pattern)
+    if not re.search("[XxZzOV]", letters):  # or the session's zone would be used
+        text, pattern = F.concat(text, F.lit(" +0000")), f"{pattern} Z"
+    micros = F.unix_micros(F.try_to_timestamp(text, F.lit(pattern)))
+    # Spark takes 95 for 2095.
+    return F.when(micros >= YEAR_2069, micros - CENTURY).otherwise(micros) if letters.count("y") == 2 else micros
 
 
-def _from_words(frame: DataFrame, text: Column, day_first: bool) -> DataFrame:
-    """Adds `spelled`, the time in a date with an optional clock, such as "Fri, 1 Mar 2024 2:30 pm"."""
+def _date(pattern: str) -> Column:
+    """Only text of the pattern's shape is tried: a failure is slow, and Spark 3.5 may raise on it."""
+    shape = re.sub("y+|M+|d+", lambda part: _SHAPES.get(part[0], "[0-9]{2}"), pattern)
+    micros = F.when(F.col("date").rlike(f"^{shape}$"), _by_pattern(F.col("date"), pattern))
+    return micros if " " in pattern else F.when(micros.between(YEAR_1900, YEAR_2100), micros)
 
-    def clock(group: int) -> Column:
-        return F.regexp_extract("words", _CLOCK, group)
 
-    def amount(group: int) -> Column:
-        return F.when(clock(group) != "", F.translate(clock(group), ",", ".").cast("double")).otherwise(0.0)
+def _first(patterns: tuple[str, ...]) -> Column:
+    return F.coalesce(*map(_date, patterns), F.lit(None).cast("long"))
 
-    named_month = F.regexp_extract("words", f"({_MONTHS.strip().replace(' ', '|')})", 1)
-    month_number = F.position(named_month, F.lit(_MONTHS)) / 4 + 1
-    without_clock = F.regexp_replace("words", _CLOCK, " ")
-    known_words = rf"(?:mon|tue|wed|thu|fri|sat|sun|{_MONTHS.strip().replace(' ', '|')})[a-z]*|st|nd|rd|th|at|of"
-    frame = frame.withColumn("words", F.lower(text)).withColumns(
-        {
-            "numbers": F.regexp_extract_all(without_clock, F.lit("([0-9]+)"), 1),
-            "month": F.when(named_month != "", month_number.cast("int").cast("string")),
-            "understood": ~F.regexp_replace(without_clock, known_words, "").rlike("[a-z]"),
-        }
-    )
-    numbers, month = F.col("numbers"), F.col("month")
-    first, second, third = (F.get(numbers, index) for index in range(3))
 
-    def year(digits: Column) -> Column:
-        century = F.when(digits >= "69", "19").otherwise("20")
-        return F.when(F.length(digits) == 4, digits).when(F.length(digits) == 2, F.concat(century, digits))
-
-    year_first = F.length(first) == 4
-    day, numbered_month = (first, second) if day_first else (second, first)
-    with_name = F.when(year_first, _from_date(first, month, second)).otherwise(_from_date(year(second), month, first))
-    by_number = F.when(year_first, _from_date(first, second, third)).otherwise(
-        _from_date(year(third), numbered_month, day)
-    )
-    date = F.when(month.isNotNull() & (F.size(numbers) == 2), with_name).when(
-        month.isNull() & (F.size(numbers) == 3), by_number
-    )
-
-    hour = F.when(clock(4) == "", amount(1)).otherwise(amount(1) % 12 + F.when(clock(4) == "pm", 12).otherwise(0))
-    offset = (amount(6) * 60 + amount(7)) * F.when(clock(5) == "-", -1).otherwise(1)
-    seconds = (hour * 60 + amount(2) - offset) * 60 + amount(3)
-    valid = F.col("understood") & (amount(1) <= 24) & (amount(2) < 60) & (amount(3) < 61)
-    spelled = F.when(F.col("words").isNotNull(), F.when(valid, date + F.rint(seconds * SECOND).cast("long")))
-    return frame.withColumn("spelled", spelled)
+def _time_of_day() -> Column:
+    clock = F.concat(F.lit("1970-01-01 "), F.col("clock"), F.lit(" "), F.col("zone"))
+    by_12, by_24 = (_by_pattern(clock, f"yyyy-MM-dd {pattern} [XXX][XX][X]") for pattern in (CLOCK_12, CLOCK_24))
+    return F.when(F.col("clock") == "", 0).when(F.col("clock").endswith("m"), by_12).otherwise(by_24)
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeFormat:
     """How one input writes its times."""
 
-    is_text: bool
-    digit_dates: bool  # 20240301, or 20240301143000
-    serial_days: bool  # a spreadsheet's own numbers for dates
-    has_words: bool
-    day_first: tuple[bool, ...]  # both, when the input never shows which
-    example: str | None
+    kind: DataType
+    pattern: str | None = None  # the user's own
+    digits: int = 0  # how many, where all the numbers are dates such as 20240301 or 20240301143000
+    serial_days: bool = False
+    orders: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the date patterns of each order that fits
+    example: str | None = None  # of a date that the orders read differently
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.kind, StringType)
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return len(self.orders) > 1
 
     @staticmethod
-    def of(frame: DataFrame, date_order: str | None) -> "Clock":
-        is_text = isinstance(frame.schema[TIME].dataType, StringType)
-        time = F.col(TIME)
-        is_number = time.rlike(NUMBER) if is_text else F.lit(True)
+    def of(frame: DataFrame, options: InputOptions) -> "TimeFormat":
+        found, time = TimeFormat(frame.schema[TIME].dataType), F.col(TIME)
+        if isinstance(found.kind, TimestampType):
+            return found
+        if options.time_format:
+            return replace(found, pattern=options.time_format)._checked(frame)
+        is_number = time.rlike(NUMBER) if found.is_text else F.lit(True)
         number = F.when(is_number, try_cast(time, "double"))
-        survey = [F.min(number), F.max(number)]
-        if is_text:
-            words = F.when(~is_number, F.when(~time.rlike(_PLAIN_ISO), F.lower(time)))
-            first, second = (F.lpad(F.regexp_extract(words, _DAY_AND_MONTH, group), 2, "0") for group in (1, 2))
-            survey += [F.max(words), F.max(first), F.max(second), F.min(F.when(first != second, time))]
-        low, high, *rest = frame.agg(*survey).collect()[0]
-        words_seen, most_first, most_second, example = rest or [None] * 4
-        digit_dates = low is not None and any(19000101 * k <= low <= high < 21000000 * k for k in (1, 10**6))
-        serial_days = low is not None and SERIAL_1970 < low <= high < SERIAL_2100
-        shown = [day_first for day_first, most in ((True, most_first), (False, most_second)) if (most or "") > "12"]
-        if date_order:
-            shown = [date_order == "dmy"]
-        elif len(shown) != 1:
-            shown = [True, False] if example else [True]
-        return Clock(is_text, digit_dates, serial_days, bool(words_seen), tuple(shown), example)
+        is_spelled = F.when(~is_number, ~time.rlike(_PLAIN_ISO)) if found.is_text else F.lit(False)
+        low, high, any_spelled = frame.agg(F.min(number), F.max(number), F.max(is_spelled)).collect()[0]
+        if low is not None and SERIAL_1970 < low <= high < SERIAL_2100:
+            found = replace(found, serial_days=True)
+        elif low is not None and (digits := [n for n in (6, 8, 12, 14) if 10 ** (n - 2) < low <= high < 10**n]):
+            as_dates = replace(found, digits=digits[0])._with_orders(frame, options.date_order)
+            if as_dates.orders:
+                return as_dates
+        return found._with_orders(frame, options.date_order) if any_spelled else found
 
-    def parsed(self, frame: DataFrame, name: str = MICROS, *, day_first: bool | None = None) -> DataFrame:
-        """Adds the time as a column, NULL where it is blank or cannot be read."""
+    def _checked(self, frame: DataFrame) -> "TimeFormat":
+        try:
+            some = self.parsed(frame.where(F.col(TIME).isNotNull()).limit(1000))
+            read, example = some.agg(F.count(MICROS), F.max(self.unreadable())).collect()[0]
+        except ENGINE_ERRORS:
+            raise InputError(
+                f'--time-format "{self.pattern}" is not a datetime pattern that Spark can parse with.'
+            ) from None
+        if example and not read:
+            raise InputError(f'--time-format "{self.pattern}" does not fit times such as "{example}".')
+        return self
+
+    def _split(self, frame: DataFrame) -> DataFrame:
+        """Adds the `date`, `clock` and `zone` of each time that has to go through the patterns."""
+        text = F.col(TIME).cast("string")
+        words = F.when(~text.rlike(NUMBER), F.when(~text.rlike(_PLAIN_ISO), F.lower(text)))
+        if self.digits:
+            digits = F.lpad(try_cast(try_cast(text, "double"), "long").cast("string"), self.digits, "0")
+            with_clock = F.regexp_replace(F.rpad(digits, 14, "0"), "(.{8})(..)(..)(..)", "$1 $2:$3:$4")
+            words = F.when(text.rlike(NUMBER), with_clock if self.digits > 8 else digits).otherwise(words)
+        date = F.regexp_replace(F.regexp_replace("words", _CLOCK, " "), "([a-z]{3})[a-z]+", "$1")
+        zone = F.regexp_extract("words", _CLOCK, 2)
+        return frame.withColumn("words", words).withColumns(
+            {
+                "date": F.trim(F.regexp_replace(F.regexp_replace(date, _NOISE, ""), "[-/., ]+", " ")),
+                "clock": F.translate(F.regexp_extract("words", _CLOCK, 1), ", ", "."),
+                "zone": F.when(zone == "", "+00").otherwise(zone),
+            }
+        )
+
+    def _with_orders(self, frame: DataFrame, date_order: str | None) -> "TimeFormat":
+        """Tries every pattern on every different date, and keeps the orders that read all that any of them does."""
+        orders = {order: DATES_IN_ANY_ORDER + patterns for order, patterns in DATES_BY_ORDER.items()}
+        patterns = list(dict.fromkeys(pattern for each in orders.values() for pattern in each))
+        dates = (
+            self._split(frame).where(F.col("date") != "").groupBy("date").agg(F.min(TIME).cast("string").alias(TIME))
+        )
+        tried = dates.limit(MOST_DATES).select(TIME, *[_date(each).alias(f"by_{n}") for n, each in enumerate(patterns)])
+        rows = [(row[0], dict(zip(patterns, row[1:], strict=True))) for row in tried.collect()]
+        read = {
+            order: {text: (pattern, by[pattern]) for text, by in rows for pattern in each if by[pattern] is not None}
+            for order, each in orders.items()
+        }
+        readable = set().union(*read.values())
+        if self.digits and 2 * len(readable) <= len(rows):
+            return self
+        fitting = [order for order in read if len(read[order]) == len(readable)] or [o for o in read if read[o]]
+        if date_order and (read[date_order] or not self.digits):
+            fitting = [date_order]
+        tomorrow = system_time.time() * SECOND + DAY
+        fitting = [order for order in fitting if all(at < tomorrow for _, at in read[order].values())] or fitting
+        disputed = [text for text in readable if len({read[order].get(text, (0, None))[1] for order in fitting}) > 1]
+        used = {order: tuple(sorted({pattern for pattern, _ in read[order].values()})) for order in fitting}
+        return replace(
+            self, orders=used if disputed else dict(list(used.items())[:1]), example=min(disputed, default=None)
+        )
+
+    def parsed(self, frame: DataFrame, order: str | None = None) -> DataFrame:
+        """Adds MICROS, which is NULL where the time is blank or cannot be read."""
         time, kept = F.col(TIME), frame.columns
-        if self.digit_dates:
-            digits = F.rpad(try_cast(time, "double").cast("long").cast("string"), 14, "0")
-            part = [
-                F.substring(digits, start, size) for start, size in ((1, 4), (5, 2), (7, 2), (9, 2), (11, 2), (13, 2))
-            ]
-            hour, minute, second = (each.cast("long") for each in part[3:])
-            numeric = _from_date(*part[:3]) + ((hour * 60 + minute) * 60 + second) * SECOND
-        elif self.serial_days:
-            numeric = F.rint((try_cast(time, "double") - SERIAL_1970) * DAY).cast("long")
-        else:
-            number = try_cast(time, "double")
-            numeric = _from_epoch(number, F.coalesce(try_cast(time, "long"), try_cast(number, "long")))
-        if not self.is_text:
-            return frame.withColumn(name, numeric)
-        iso = F.unix_micros(try_cast(F.concat(F.substring(time, 1, 19), F.lit("Z")), "timestamp"))
-        quick = F.when(time.rlike(NUMBER), numeric).when(time.rlike(_PLAIN_ISO), iso)
-        if not self.has_words:
-            return frame.withColumn(name, quick)
-        order = self.day_first[0] if day_first is None else day_first
-        frame = _from_words(frame.withColumn("quick", quick), F.when(F.col("quick").isNull(), time), order)
-        return frame.select(*kept, F.coalesce("quick", "spelled").alias(name))
+        if isinstance(self.kind, TimestampType):
+            return frame.withColumn(MICROS, F.unix_micros(time))
+        micros = (
+            F.rint((try_cast(time, "double") - SERIAL_1970) * DAY).cast("long")
+            if self.serial_days
+            else from_epoch(time)
+        )
+        if self.pattern:  # a number has lost any leading zero
+            micros = _by_pattern(
+                time if self.is_text else F.lpad(time.cast("long").cast("string"), len(self.pattern), "0"), self.pattern
+            )
+        elif self.is_text:
+            iso = F.unix_micros(try_cast(F.concat(F.substring(time, 1, 19), F.lit("Z")), "timestamp"))
+            micros = F.when(time.rlike(NUMBER), micros).when(time.rlike(_PLAIN_ISO), iso)
+        if self.orders:
+            spelled = _first(self.orders[order or next(iter(self.orders))]) + _time_of_day()
+            frame, micros = self._split(frame), F.when(F.col("date").isNull(), micros).otherwise(spelled)
+        if self.is_text:
+            micros = F.when(time.endswith(_TYPED), try_cast(F.replace(time, F.lit(_TYPED)), "long")).otherwise(micros)
+        return frame.select(*kept, micros.alias(MICROS))
 
-    def unreadable(self, name: str = MICROS) -> Column:
+    def unreadable(self) -> Column:
         """The text of a time that is there but could not be read."""
         text = F.col(TIME).cast("string")
-        return F.when(F.col(name).isNull(), F.when(~F.lower(text).isin(*MISSING_WORDS, "nat"), text))
+        return F.when(F.col(MICROS).isNull(), F.when(~F.lower(text).isin(*MISSING_WORDS, "nat"), text))
 
     def ambiguity(self, why: str) -> InputError:
+        flags = [f"--date-order {order}" for order in self.orders if order != "ymd"]
         return InputError(
-            f'the date "{self.example}" is ambiguous: nothing shows whether the day or the month comes first, '
-            f"and {why}.\nSay which with --date-order dmy or --date-order mdy."
+            f'the date "{self.example}" is ambiguous: nothing shows the order of its day, month and year, and {why}.\n'
+            f"Say which with {' or '.join(flags)}, or give the pattern, as in --time-format yy-MM-dd."
         )

@@ -1,7 +1,8 @@
-"""Recognises a user-item matrix, and melts it into one cell a row."""
+"""Melts a user-item matrix into one cell a row."""
 
 import re
 from collections import Counter
+from functools import partial
 
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, DoubleType, NumericType, StringType
@@ -9,65 +10,37 @@ from pyspark.sql.types import DataType, DoubleType, NumericType, StringType
 from recsys_spark.errors import InputError
 from recsys_spark.io import columns
 from recsys_spark.io.cells import ids
-from recsys_spark.io.cells.layout import FAULT, LINE, STANDS_FOR, Cells, extras
-from recsys_spark.io.formats.delimited import unquoted
+from recsys_spark.io.cells.layout import FAULT, LARGEST_LIKELY_RATING, LINE, STANDS_FOR, Cells, extras
+from recsys_spark.io.cells.matrices import FEWEST_DISTINCT_IDS, NO_IDS, Matrix
 from recsys_spark.io.formats.dialect import MAX_COLUMNS
 from recsys_spark.io.options import InputOptions
 from recsys_spark.io.table import Table
-from recsys_spark.io.values import looks_like_rating, number_in
-from recsys_spark.schema import ITEM, RATING, USER
+from recsys_spark.progress import log
+from recsys_spark.schema import ITEM, RATING, TIME, USER
 
-LARGEST_LIKELY_RATING = 1000
-MANY_COLUMNS = 30  # among so many, a film may well be called "Score"
 TOTALS = ("total", "totals", "grand total", "sum", "average", "avg", "mean")
+IF_LONG = "If it has one rating a row, name the columns with --user-column, --item-column and --rating-column."
 
 
-def _positions(table: Table, options: InputOptions) -> tuple[int, int]:
-    """Where the ids are, and the first column that is not just the rows' numbers."""
-    names = table.names
-    flagged = columns.named_by_flag(names, options.user_column) or columns.named_by_flag(names, options.item_column)
-    first = 0
-    if len(names) > 2 and re.fullmatch(r"|x|index|no|row|unnamed0", columns.plain(names[0])) and flagged != [0]:
-        second = [row[1] for row in table.sample() if len(row) > 1]
-        are_words = bool(second) and not any(looks_like_rating(cell, options) for cell in second)
-        first = int(are_words or bool(flagged) or bool(columns.roles_named(names[1:2], options) & {USER, ITEM}))
-    corner = names[first]
-    if flagged or not corner or columns.roles_named([corner], options) & {USER, ITEM}:
-        return (flagged or [first])[0], first
-    elsewhere = columns.candidates(names, USER) if len(names) <= MANY_COLUMNS else []
-    return (elsewhere or [first])[0], first
+def _confirm(table: Table, at: int, matrix: Matrix, options: InputOptions, largest: float) -> None:
+    """What the first rows proposed has to hold for all of them."""
+    if largest > LARGEST_LIKELY_RATING and not (options.layout or options.rows):
+        raise InputError(
+            f"{table.label} starts like a matrix, but has numbers as large as {largest:g}.\n"
+            f"{IF_LONG} If it is a matrix, add --layout wide."
+        )
+    row_ids = table.frame.select(ids.in_column(table, at).alias("id")).where(F.col("id").cast("string") != "")
+    if matrix.time is None:  # with times, as in a form's answers, someone may well answer again
+        rows, distinct = row_ids.agg(F.count("id"), F.count_distinct("id")).collect()[0]
+        if distinct < FEWEST_DISTINCT_IDS * rows:
+            raise InputError(
+                f"{table.label} is not a matrix, which has one row for each id: its {rows:,} rows have only "
+                f"{distinct:,} values of {table.names[at] or 'the first column'}.\n{IF_LONG}"
+            )
 
 
-def is_matrix(table: Table, options: InputOptions) -> bool:
-    roles = columns.roles_named(table.names, options)
-    if options.layout or (options.rows and not {USER, ITEM} <= roles):
-        return options.layout != "long"
-    flagged = options.rating_column or (options.user_column and options.item_column)
-    if len(table.names) > MANY_COLUMNS:
-        telling = [name for index, name in enumerate(table.names) if index < 6 or columns.plain(name).endswith("id")]
-        roles = columns.roles_named(telling, options)
-    named_as_long = RATING in roles or {USER, ITEM} <= roles
-    if flagged or named_as_long or not table.has_header or len(table.names) < 3:
-        return False
-    at, first = _positions(table, options)
-    corner, width = table.names[at], len(table.names) - first - 1
-    expected_corner = not corner or columns.roles_named([corner], options) & {USER, ITEM}
-    if width < (2 if expected_corner else 4):
-        return False
-
-    def is_rating(cell: str) -> bool:
-        is_small = abs(number_in(cell) or 0) <= LARGEST_LIKELY_RATING or cell in options.missing
-        return looks_like_rating(cell, options) and is_small
-
-    sample = [row for row in table.sample() if len(row) > at]
-    cells = [cell for row in sample for cell in (row[first:at] + row[at + 1 :])[:500]]
-    distinct_rows = len({row[at] for row in sample}) > 0.8 * len(sample)
-    return distinct_rows and sum(map(is_rating, cells)) > 0.9 * len(cells)
-
-
-def _headings(table: Table, at: int, first: int) -> dict[int, str]:
-    end = max((index + 1 for index, name in enumerate(table.names) if name), default=0)
-    headings = {index: table.names[index] for index in range(first, end) if index != at}
+def _headings(table: Table, matrix: Matrix) -> dict[int, str]:
+    headings = {index: table.names[index] for index in matrix.ratings}
     if len(headings) > MAX_COLUMNS:
         raise InputError(f"{table.label} has {len(headings):,} columns; the limit is {MAX_COLUMNS:,}.")
     if not headings:
@@ -80,8 +53,13 @@ def _headings(table: Table, at: int, first: int) -> dict[int, str]:
 
 
 def melt(table: Table, options: InputOptions) -> Cells:
-    at, first = _positions(table, options)
-    headings = _headings(table, at, first)
+    matrix = Matrix.of(table, options)
+    if (at := matrix.ids) is None:
+        raise InputError(f'{table.label} has no user column: "{table.names[0]}" holds ratings like the rest. {NO_IDS}')
+    headings = _headings(table, matrix)
+    timed = {} if matrix.time is None else {TIME: matrix.time}
+    if table.raw_cells is None:
+        table = table.narrowed_to(dict.fromkeys([at, *timed.values(), *headings]))
     by_flag = "items" if options.item_column and not options.user_column else None
     by_corner = "items" if columns.candidates(re.split(r"[/\\]", table.names[at])[:1], ITEM) else "users"
     rows = options.rows or by_flag or by_corner
@@ -97,7 +75,11 @@ def melt(table: Table, options: InputOptions) -> Cells:
             dict(enumerate(headings.values())),
         )
     row_id = ids.in_column(table, at).alias(row_role)
-    per_row = table.frame.select(row_id, cells.alias("cells"), *extras(table))
+    times = [table.cell(index).alias(TIME) for index in timed.values()]
+    unread = [name for index, name in enumerate(table.names) if name and index not in (at, matrix.time, *headings)]
+    if unread:
+        log.warning("Not read as ratings in %s: %s", table.label, columns.listing(unread))
+    per_row = table.frame.select(row_id, cells.alias("cells"), *times, *extras(table))
     is_total = F.lower(F.col(row_role).cast("string")).isin(*TOTALS)
     per_row = per_row.withColumn(FAULT, F.coalesce(F.col(FAULT), F.when(is_total, "it looks like a row of totals")))
     # A faulty row is one bad row, not one for each of its cells.
@@ -118,13 +100,16 @@ def melt(table: Table, options: InputOptions) -> Cells:
     lookup = table.frame.sparkSession.createDataFrame(list(spots.items()), f"pos int, {column_role} string")
     cell = F.col("col")
     if table.raw_cells is not None:
-        cell = F.when(cell.contains('"'), unquoted(cell)).otherwise(cell)
+        cell = F.when(cell.contains('"'), table.unquoted(cell)).otherwise(cell)
     frame = melted.join(lookup.hint("broadcast"), "pos", "inner").withColumn(RATING, cell).drop("pos", "col")
     line = F.coalesce(F.col(LINE), F.concat_ws(",", *[F.col(name).cast("string") for name in (USER, ITEM, RATING)]))
     return Cells(
         frame.withColumn(LINE, line),
-        {row_role: table.types[at], column_role: StringType(), RATING: kind},
+        {row_role: table.types[at], column_role: StringType(), RATING: kind}
+        | {role: table.types[index] for role, index in timed.items()},
         f"wide, {rows} as rows",
-        {row_role: table.names[at] or "the first column", column_role: "the header"},
+        {row_role: table.names[at] or "the first column", column_role: "the header"}
+        | {role: table.names[index] for role, index in timed.items()},
         table.quick_to_reread,
+        confirm=partial(_confirm, table, at, matrix, options),
     )

@@ -1,5 +1,8 @@
 """Delimited text as a table. The engine splits the lines, wherever they came from."""
 
+from dataclasses import replace
+from functools import partial
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
@@ -7,18 +10,18 @@ from pyspark.sql.types import StringType
 from recsys_spark.engine.frames import Fields, is_not_utf8, literal_pattern, split_plain
 from recsys_spark.engine.workspace import Engine
 from recsys_spark.io.formats.dialect import NO_SEPARATOR, SEPARATORS, Dialect
-from recsys_spark.io.formats.syntax import QUOTED, Syntax
+from recsys_spark.io.formats.syntax import Syntax
 from recsys_spark.io.formats.text import BOM, MAX_LINE
-from recsys_spark.io.table import NEEDS_DRIVER, Table
-from recsys_spark.io.values import whole_floats
+from recsys_spark.io.formulas import unguarded
+from recsys_spark.io.table import BACKSLASHES, NEEDS_DRIVER, Table
 
 
-def unquoted(field: Column) -> Column:
+def _unquoted(syntax: Syntax, field: Column) -> Column:
     """A field's value: padding goes, but spaces inside quotes stay."""
     trimmed = F.btrim(field, F.lit(" \t"))
-    inside = F.replace(F.substr(trimmed, F.lit(2), F.length(trimmed) - 2), F.lit('""'), F.lit('"'))
-    quoted = F.when(trimmed.rlike(f"^{QUOTED}$"), inside).otherwise(trimmed)
-    return F.when(trimmed.startswith('"'), quoted).otherwise(trimmed)
+    inside = F.regexp_replace(F.substr(trimmed, F.lit(2), F.length(trimmed) - 2), syntax.escape_pattern, "$1$2")
+    quoted = F.when(trimmed.rlike(f"(?s)^{syntax.quoted}$"), inside).otherwise(trimmed)
+    return unguarded(F.when(trimmed.startswith('"'), quoted).otherwise(trimmed))
 
 
 def untrusted_line(engine: Engine) -> Column:
@@ -29,18 +32,20 @@ def untrusted_line(engine: Engine) -> Column:
 def _fields(engine: Engine, lines: DataFrame, syntax: Syntax) -> Fields:
     """The grammar is dear, so only lines with a quote, or with padding that `trim` would miss, go through it."""
     line, parsed, separator = F.col("value"), F.col("parsed"), syntax.separator
-    needs_grammar = line.contains('"')
+    needs_grammar = line.contains('"') | F.when(line.contains("'"), line.rlike(r"'\s*[=+@-]")).otherwise(False)
     if separator != "\t":
         needs_grammar |= line.contains("\t")
     if separator == " ":
         needs_grammar |= line.contains("  ") | line.startswith(" ") | line.endswith(" ")
-    ended = F.concat(F.trim(line) if separator == " " else line, F.lit(separator))
+    ended = F.concat(F.btrim(line, F.lit(" \t")) if separator == " " else line, F.lit(separator))
     by_grammar = F.when(needs_grammar, F.regexp_extract_all(ended, F.lit(syntax.field_pattern), 1))
     plain = split_plain(engine, lines.withColumn("parsed", by_grammar), line, separator)
     return Fields(
         plain.frame,
         F.when(parsed.isNull(), plain.count).otherwise(F.size(parsed)),
-        lambda index: F.when(parsed.isNull(), F.trim(plain.at(index))).otherwise(unquoted(F.get(parsed, index))),
+        lambda index: F.when(parsed.isNull(), F.trim(plain.at(index))).otherwise(
+            _unquoted(syntax, F.get(parsed, index))
+        ),
     )
 
 
@@ -62,6 +67,9 @@ def as_table(engine: Engine, lines: DataFrame, dialect: Dialect, *, label: str, 
     if not by_driver:
         may_continue = F.when(F.col("parsed").isNotNull(), line.rlike(syntax.open_pattern)).otherwise(False)
         fault = F.when(untrusted_line(engine) | may_continue, NEEDS_DRIVER).otherwise(fault)
+    if not syntax.backslashes:
+        fits_only_so = ~line.rlike(syntax.whole_pattern) & line.rlike(replace(syntax, backslashes=True).whole_pattern)
+        fault = F.when(F.when(line.contains('\\"'), fits_only_so), BACKSLASHES).otherwise(fault)
 
     kind = "list" if separator == NO_SEPARATOR else f"{SEPARATORS.get(separator, separator)}-separated text"
     return Table(
@@ -76,6 +84,7 @@ def as_table(engine: Engine, lines: DataFrame, dialect: Dialect, *, label: str, 
         sample=lambda: dialect.sample,
         has_header=dialect.has_header,
         decimal_comma=dialect.decimal_comma,
-        whole_floats=whole_floats(dialect.sample),
+        allows_comma=separator == ";",
+        unquoted=partial(_unquoted, syntax),
         raw_cells=F.coalesce(F.col("parsed"), F.split(line, literal_pattern(separator), -1)),
     )

@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from recsys_spark.engine.files import Files
@@ -15,8 +16,16 @@ from recsys_spark.io.options import InputOptions
 
 def _text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
-        return str(int(value))
+        return str(int(value)) if abs(value) < 1e15 else f"{value:.14E}"  # a spreadsheet keeps 15 digits
     return "" if value is None else str(value)
+
+
+def _rows(sheet: Any, most: int | None = None) -> Iterator[list[str]]:
+    """The rows that have a value, each up to its last: a cell with only a style may lie a million rows away."""
+    sheet.reset_dimensions()  # some writers record them wrongly, which would cut rows off
+    for row in islice(sheet.iter_rows(values_only=True), most):
+        if filled := [index for index, value in enumerate(row) if value is not None]:
+            yield list(map(_text, row[: filled[-1] + 1]))
 
 
 @dataclass(frozen=True)
@@ -33,26 +42,22 @@ class Workbook:
         with self.files.open(self.path) as file, warnings.catch_warnings(action="ignore"):
             try:
                 sheet = self._choose(openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets)
-                sheet.reset_dimensions()  # some writers record them wrongly, which would cut rows off
-                width = max((len(row) for row in sheet.iter_rows(max_row=100, values_only=True)), default=0)
-                for row in sheet.iter_rows(values_only=True):
+                width = max(map(len, _rows(sheet, 100)), default=0)
+                for row in _rows(sheet):
                     line = io.StringIO()
-                    csv.writer(line).writerow([*map(_text, row), *[""] * (width - len(row))])
+                    csv.writer(line).writerow([*row, *[""] * (width - len(row))])
                     yield from io.StringIO(line.getvalue(), newline="")
             except InputError:
                 raise
             except Exception as error:  # openpyxl lets the zip and XML readers' own errors through
-                raise InputError(f"{self.path} is not a whole xlsx workbook. If it is a zip, unpack it.") from error
+                raise InputError(f"{self.path} is not a whole xlsx workbook.") from error
 
     def _choose(self, sheets: list[Any]) -> Any:
         if self.options.sheet:
             chosen = [sheet for sheet in sheets if sheet.title.casefold() == self.options.sheet.casefold()]
         else:
-            tops = [[list(map(_text, row)) for row in s.iter_rows(max_row=30, values_only=True)] for s in sheets]
-            roles = [
-                max((len(columns.roles_named(row, self.options)) for row in top if any(row)), default=-1)
-                for top in tops
-            ]
+            tops = [list(_rows(sheet, 30)) for sheet in sheets]
+            roles = [max((len(columns.roles_named(row, self.options)) for row in top), default=-1) for top in tops]
             least = 3 if max(roles) >= 3 else 0
             chosen = [sheet for sheet, count in zip(sheets, roles, strict=True) if count >= least] or sheets[:1]
         if len(chosen) != 1:

@@ -36,8 +36,10 @@ class Plain:
         separator, width = dialect.syntax.separator, len(dialect.names)
         if dialect.ends_blank or max(roles) >= width or not dialect.records or separator in ".-":
             return None
+        if dialect.decimal_comma and RATING in roles.values():  # 1.234 has to be looked at
+            return None
         # Spark decodes bytes that are not UTF-8 as U+FFFD.
-        barred = f'{literal_pattern(separator[0])}"\t\r\n\ufffd{BOM}'
+        barred = f'{literal_pattern(separator[0])}"\t\r\n\ufffd{BOM}' + "\\\\" * dialect.syntax.backslashes
         patterns = [f"[^{barred}]{'+' if separator == ' ' else '*'}"] * width
         types: dict[int, DataType] = {}
         for index, role in roles.items():
@@ -47,7 +49,7 @@ class Plain:
             elif role and all(re.fullmatch(_INTEGER, cell) for cell in cells):
                 patterns[index], types[index] = _INTEGER, LongType()
             else:
-                patterns[index], types[index] = f"[^ {barred}](?:[^{barred}]*[^ {barred}])?", StringType()
+                patterns[index], types[index] = f"[^ '{barred}](?:[^{barred}]*[^ {barred}])?", StringType()
         quoted = any('"' in record for record in dialect.records)
         patterns = [f'(?:{each}|"{each}")' for each in patterns] if quoted else patterns
         pattern = literal_pattern(separator).join(patterns)

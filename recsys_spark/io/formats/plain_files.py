@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_type
 
 from recsys_spark.engine.parcels import run_tasks
+from recsys_spark.engine.storage import ROW, numbered
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.io.formats.plain import GAPS, Plain
 from recsys_spark.io.formats.text import BOM, MAX_LINE, TextFile
@@ -80,7 +81,7 @@ def _parse(chunk: bytes, plain: Plain, schema: pa.Schema) -> pa.Table:
     )
 
 
-def converted(work: Workspace, files: Sequence[TextFile], plain: Plain, table: Table) -> Table | None:
+def converted(work: Workspace, files: Sequence[TextFile], plain: Plain, table: Table, *, ordered: bool) -> Table | None:
     """`table` with typed cells, or None if any line is not plain."""
     pieces, folder = list(_pieces(files)), work.local_path()
     tasks = min(work.engine.cores, len(pieces))
@@ -91,10 +92,12 @@ def converted(work: Workspace, files: Sequence[TextFile], plain: Plain, table: T
     def convert(task: int) -> bool:
         share = pieces[task * len(pieces) // tasks : (task + 1) * len(pieces) // tasks]
         path = f"{folder}/{task:05}.parquet"
-        with pq.ParquetWriter(path, schema, use_dictionary=repetitive, write_statistics=False) as writer:
+        tables = (_parse(chunk, plain, schema) for piece in share for chunk in piece.chunks(plain.dialect.not_data))
+        written = schema.append(pa.field(ROW, pa.int64())) if ordered else schema
+        with pq.ParquetWriter(path, written, use_dictionary=repetitive, write_statistics=False) as writer:
             try:
-                for chunk in (chunk for piece in share for chunk in piece.chunks(plain.dialect.not_data)):
-                    writer.write_table(_parse(chunk, plain, schema))
+                for rows in numbered(tables, task << 40) if ordered else tables:
+                    writer.write_table(rows)
             except (_NotPlain, pa.ArrowInvalid, EOFError, gzip.BadGzipFile, zlib.error):
                 return False  # the general way will say what is wrong, if anything is
         return True

@@ -1,6 +1,7 @@
 """The grammar of delimited text, as patterns that Python, Java and Rust all read alike.
 
 A field is quoted if it starts and ends with a quote, and has only doubled quotes inside. Any other quote is text.
+Spark writes a backslash before a quote in place of doubling it, and before a backslash.
 """
 
 import re
@@ -11,18 +12,44 @@ from functools import cached_property
 
 from recsys_spark.engine.frames import literal_pattern
 from recsys_spark.io.formats.text import BOM, MAX_LINE
+from recsys_spark.io.formulas import unguarded_name
 
-QUOTED = '(?:"[^"]*")++'
-MAX_LINES_A_RECORD = 2000
+MAX_LINES_A_RECORD = 100_000
 
 
 @dataclass(frozen=True)
 class Syntax:
-    separator: str  # a space stands for any run of spaces
+    separator: str  # a space stands for any run of spaces and tabs
+    backslashes: bool = False
+
+    @property
+    def _inside(self) -> str:
+        return r'(?:[^"\\]++|\\.|"")*+' if self.backslashes else '(?:[^"]++|"")*+'
+
+    @property
+    def quoted(self) -> str:
+        return f'"{self._inside}"'
+
+    @property
+    def escape_pattern(self) -> str:
+        """Finds each escaped character inside quotes, in one of its two groups."""
+        return r'"(")|\\(["\\])' if self.backslashes else '"(")()'
+
+    @property
+    def whole_pattern(self) -> str:
+        """Matches a record in which every field that starts with a quote is properly quoted."""
+        first = literal_pattern(self.separator[0])
+        field = f'{self._padding}(?:{self.quoted}{self._padding}|[^"{first}][^{first}]*+)?'
+        return f"(?s)^{field}(?:{self._between}{field})*+$"
+
+    def shows_backslashes(self, record: str) -> bool:
+        if '\\"' not in record or re.match(self.whole_pattern, record):
+            return False
+        return bool(re.match(Syntax(self.separator, backslashes=True).whole_pattern, record))
 
     @property
     def _between(self) -> str:
-        return " +" if self.separator == " " else literal_pattern(self.separator)
+        return "[ \t]+" if self.separator == " " else literal_pattern(self.separator)
 
     @property
     def _padding(self) -> str:
@@ -31,15 +58,15 @@ class Syntax:
     @property
     def field_pattern(self) -> str:
         """Finds each field of a record that has had a separator added at its end."""
-        return f"(?s)({self._padding}{QUOTED}{self._padding}|.*?){self._between}"
+        return f"(?s)({self._padding}{self.quoted}{self._padding}|.*?){self._between}"
 
     @property
     def open_pattern(self) -> str:
         """Matches a record whose last field opens a quote and runs out before closing it."""
         first = literal_pattern(self.separator[0])
         unquoted = f'[^" {first}].*?' if len(self.separator) > 1 else f'[^" {first}][^{first}]*'
-        whole_field = f"{self._padding}(?:{QUOTED}[^{first}]*|{unquoted})?{self._between}"
-        return f'(?s)^ *(?:{whole_field})*+{self._padding}(?:"[^"]*")*+"[^"]*$'
+        whole_field = f"{self._padding}(?:{self.quoted}[^{first}]*|{unquoted})?{self._between}"
+        return f'(?s)^ *(?:{whole_field})*+{self._padding}"{self._inside}\\\\?$'
 
     @property
     def blank_pattern(self) -> str:
@@ -52,11 +79,15 @@ class Syntax:
     def raw_fields(self, record: str) -> list[str]:
         if '"' not in record and self.separator != " ":
             return record.split(self.separator)
-        return self._field.findall((record.strip(" ") if self.separator == " " else record) + self.separator)
+        return self._field.findall((record.strip(" \t") if self.separator == " " else record) + self.separator)
+
+    def _is_quoted(self, field: str) -> bool:
+        return field[:1] == '"' and re.fullmatch(self.quoted, field, re.DOTALL) is not None
 
     def fields(self, record: str) -> list[str]:
         trimmed = (field.strip(" \t") for field in self.raw_fields(record))
-        return [f[1:-1].replace('""', '"') if f[:1] == '"' and re.fullmatch(QUOTED, f) else f for f in trimmed]
+        values = (re.sub(self.escape_pattern, r"\1\2", f[1:-1]) if self._is_quoted(f) else f for f in trimmed)
+        return [unguarded_name(value) if value[:1] == "'" else value for value in values]
 
     def is_open(self, record: str) -> bool:
         return '"' in record and re.match(self.open_pattern, record) is not None
@@ -73,21 +104,20 @@ class Syntax:
 
     def _continuation(self, first: str, ahead: deque[str], source: Iterator[str]) -> int:
         """How many of the following lines belong to the record that `first` starts."""
-        joined, width = first, len(self.raw_fields(first))
+        lines, size, width = [first], len(first), len(self.raw_fields(first))
         all_whole_rows = True
         for count in range(MAX_LINES_A_RECORD):
             if count == len(ahead):
                 if (line := next(source, None)) is None:
                     break
                 ahead.append(line)
-            text = ahead[count].rstrip("\r\n")
-            joined += "\n" + text
+            lines.append(text := ahead[count].rstrip("\r\n"))
             all_whole_rows = all_whole_rows and len(self.raw_fields(text)) == width
-            if '"' in text and not self.is_open(joined):
-                fields = self.raw_fields(joined)
-                closed = all(re.fullmatch(QUOTED, field.strip(" ")) for field in fields if "\n" in field)
+            if '"' in text and not self.is_open(f'"{text}'):
+                fields = self.raw_fields("\n".join(lines))
+                closed = all(self._is_quoted(field.strip(" ")) for field in fields if "\n" in field)
                 # Lines that are each a whole row are rows, with a stray quote in the first and in the last.
                 return count + 1 if closed and not (all_whole_rows and len(fields) == width) else 0
-            if len(joined) > MAX_LINE:
+            if (size := size + len(text)) > MAX_LINE:
                 break
         return 0

@@ -12,12 +12,13 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from recsys_spark.engine.files import Files
-from recsys_spark.engine.storage import FILE
+from recsys_spark.engine.storage import FILE, numbered
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 
 MAX_LINE = 4_000_000
 HEAD_LINES, HEAD_CHARACTERS = 300, 1 << 20
+MOST_BYTES_SCANNED = 128 << 20
 BOM = "\ufeff"
 
 
@@ -29,7 +30,7 @@ class TextFile:
     encoding: str
 
     @contextmanager
-    def _open(self) -> Iterator[io.TextIOWrapper]:
+    def open(self) -> Iterator[io.TextIOWrapper]:
         try:
             with self.files.open(self.path) as raw:
                 yield io.TextIOWrapper(gzip.GzipFile(fileobj=raw) if self.gzipped else raw, self.encoding, newline="")
@@ -40,11 +41,15 @@ class TextFile:
 
     def lines(self) -> Iterator[str]:
         """Each line with its ending."""
-        with self._open() as file:
+        with self.open() as file:
             while line := file.readline(MAX_LINE + 2):
                 if len(line) > MAX_LINE + 1:
-                    raise InputError(f"{self.path} has a line of over {MAX_LINE:,} characters, which is the limit.")
+                    raise too_long(self.path)
                 yield line
+
+
+def too_long(path: str) -> InputError:
+    return InputError(f"{path} has a line of over {MAX_LINE:,} characters, which is the limit.")
 
 
 def wrong_encoding(path: str, encoding: str) -> InputError:
@@ -65,6 +70,19 @@ def head(lines: Iterable[str]) -> list[str]:
     return taken
 
 
+def refuse_long_lines(files: Iterable[TextFile]) -> None:
+    """An engine holds a whole line in memory, and a small gzip file can unpack to an enormous one."""
+    budget = MOST_BYTES_SCANNED
+    for file in files:
+        with file.open() as text:
+            length = 0
+            while budget > 0 and (chunk := bytes(text.buffer.read(1 << 20))):
+                end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+                length, budget = len(chunk) - end + length * (end < 0), budget - len(chunk)
+                if length > 4 * MAX_LINE:
+                    raise too_long(file.path)
+
+
 def stage(work: Workspace, records: Iterable[tuple[str, Iterable[str]]]) -> DataFrame:
     """Streams each file's records to the engine, as a frame like that of `read_lines`."""
 
@@ -82,4 +100,4 @@ def stage(work: Workspace, records: Iterable[tuple[str, Iterable[str]]]) -> Data
                     batch, names, size = [], [], 0
         yield pa.table({"value": pa.array(batch, pa.string()), FILE: pa.array(names, pa.string())})
 
-    return work.stage(tables())
+    return work.stage(numbered(tables()))

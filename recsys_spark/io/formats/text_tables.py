@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -15,13 +16,15 @@ from recsys_spark.io import columns
 from recsys_spark.io.formats import delimited, json_lines, plain_files, text
 from recsys_spark.io.formats.dialect import Dialect, sniff
 from recsys_spark.io.formats.excel import Workbook
+from recsys_spark.io.formats.json_lines import JsonFile
 from recsys_spark.io.formats.parquet import folder_values
 from recsys_spark.io.formats.plain import Plain
-from recsys_spark.io.formats.text import BOM, TextFile
+from recsys_spark.io.formats.text import TextFile
 from recsys_spark.io.listing import Listing
 from recsys_spark.io.options import InputOptions
 from recsys_spark.io.table import Reading, Roles, Table
 
+Lines = TextFile | JsonFile | Workbook
 SPREAD_GZIP_FROM = 8 << 20
 
 
@@ -34,17 +37,20 @@ class _Kind:
 
 
 def text_tables(
-    work: Workspace, listing: Listing, files: Sequence[TextFile | Workbook], options: InputOptions, reading: Reading
+    work: Workspace, listing: Listing, files: Sequence[Lines], options: InputOptions, reading: Reading
 ) -> list[Table]:
-    groups: dict[_Kind, list[TextFile | Workbook]] = defaultdict(list)
+    groups: dict[_Kind, list[Lines]] = defaultdict(list)
     layout: Dialect | tuple[str, ...] | None = None
     for file in files:
-        layout = _layout(file, layout, options, reading)
-        gzipped = isinstance(file, TextFile) and file.gzipped
+        layout = layout_of(file, layout, options, reading)
+        raw = file.text if isinstance(file, JsonFile) else file
+        gzipped = isinstance(raw, TextFile) and raw.gzipped
         by_driver = (
             reading.by_driver
             or isinstance(file, Workbook)
+            or (isinstance(file, JsonFile) and not file.is_lines)
             or not options.is_utf8
+            or (reading.ordered and work.engine.is_sail and isinstance(file, JsonFile))
             or (isinstance(layout, Dialect) and layout.needs_driver)
             or (has_odd_name(file.path, gzipped=gzipped) and not work.engine.one_machine)
         )
@@ -59,23 +65,31 @@ def text_tables(
     return [_table(work, kind, each, sum(sizes[file.path] for file in each), reading) for kind, each in groups.items()]
 
 
-def _table(work: Workspace, kind: _Kind, members: list[TextFile | Workbook], size: int, reading: Reading) -> Table:
-    engine, layout, label, lines = work.engine, kind.layout, members[0].path, _lines(work, kind, members, reading)
-    if kind.gzipped and len(members) < engine.cores and size > SPREAD_GZIP_FROM:
+def _table(work: Workspace, kind: _Kind, members: list[Lines], size: int, reading: Reading) -> Table:
+    engine, layout, label = work.engine, kind.layout, members[0].path
+    if kind.gzipped:
+        text.refuse_long_lines(file.text if isinstance(file, JsonFile) else cast(TextFile, file) for file in members)
+    lines = _lines(work, kind, members, reading)
+    if kind.gzipped and len(members) < engine.cores and size > SPREAD_GZIP_FROM and not reading.ordered:
         # One task must unzip a file, but all can parse it. Spark would sort the lines before dealing them in turn.
         lines = lines.repartition(engine.cores, "value")
     if not isinstance(layout, Dialect):
         head, reading = text.head(members[0].lines()), replace(reading, by_driver=kind.by_driver)
         return _with_constants(json_lines.as_table(engine, lines, head, label=label, reading=reading), kind)
 
+    def general(table: Table) -> Table:
+        if engine.is_sail and reading.ordered and not kind.by_driver:
+            return replace(table, frame=_table(work, replace(kind, by_driver=True), members, size, reading).frame)
+        return table
+
     def narrow(table: Table, roles: Roles) -> Table:
         plain = Plain.of(layout, roles) if reading.hopeful else None
         if plain is None:
-            return table
+            return general(table)
         local = [file for file in members if isinstance(file, TextFile) and isinstance(file.files, LocalFiles)]
         likely_rows = size // (8 if kind.gzipped else 25)
         if local and not kind.by_driver and engine.prefers_python(likely_rows):
-            return plain_files.converted(work, local, plain, table) or table
+            return plain_files.converted(work, local, plain, table, ordered=reading.ordered) or general(table)
         return plain.split_by_engine(engine, lines, table)
 
     table = delimited.as_table(engine, lines, layout, label=label, by_driver=kind.by_driver)
@@ -83,28 +97,27 @@ def _table(work: Workspace, kind: _Kind, members: list[TextFile | Workbook], siz
     return _with_constants(replace(table, format=format, narrow=narrow), kind)
 
 
-def _layout(
-    file: TextFile | Workbook, previous: object, options: InputOptions, reading: Reading
-) -> Dialect | tuple[str, ...]:
+def layout_of(file: Lines, previous: object, options: InputOptions, reading: Reading) -> Dialect | tuple[str, ...]:
     head = text.head(file.lines())
     if isinstance(file, Workbook):
-        return sniff(head, replace(options, sep=","), source=file.path, single_column=reading.single_column)
+        return sniff(head, replace(options, sep=","), reading, source=file.path)
+    if isinstance(file, JsonFile):
+        return json_lines.keys(head, file.path)
     if "\0" in "".join(head[:2]):
         raise text.wrong_encoding(file.path, options.encoding)
     if isinstance(previous, Dialect) and previous.also_fits(head, options):
         return previous
-    keys = json_lines.keys(head, file.path)
-    return keys or sniff(head, options, source=file.path, single_column=reading.single_column)
+    return sniff(head, options, reading, source=file.path)
 
 
-def _lines(work: Workspace, kind: _Kind, members: list[TextFile | Workbook], reading: Reading) -> DataFrame:
+def _lines(work: Workspace, kind: _Kind, members: list[Lines], reading: Reading) -> DataFrame:
     if not kind.by_driver:
         return read_lines(work, [file.path for file in members], gzipped=kind.gzipped, with_names=reading.with_names)
 
-    def records(file: TextFile | Workbook) -> Iterator[str]:
+    def records(file: Lines) -> Iterator[str]:
         if isinstance(kind.layout, Dialect):
             return kind.layout.syntax.records(file.lines())
-        return (line.rstrip("\r\n").removeprefix(BOM) for line in file.lines())
+        return file.lines()
 
     return text.stage(work, ((file.path, records(file)) for file in members))
 
