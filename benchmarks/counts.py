@@ -16,8 +16,8 @@ from benchmarks.datasets import dataset
 from benchmarks.generate import SIZES
 from benchmarks.timing import fresh
 from recsys_spark.cli.commands import cli
-from recsys_spark.engine.session import open_session, size_as_text
-from recsys_spark.engine.settings import EngineSettings
+from recsys_spark.engine.session import open_backend, size_as_text
+from recsys_spark.settings import EngineSettings
 
 size, master = sys.argv[1:]
 path, model = dataset(size), fresh("counted-model")
@@ -58,8 +58,8 @@ def most_cached(context: Any, finished: Event) -> int:
 
 result, ratings = {}, SIZES[size].ratings
 settings = EngineSettings("spark", master=master, memory="4g", conf=conf)
-with open_session(settings, input_bytes=size_as_text([str(path)])) as spark, ThreadPoolExecutor(1) as watcher:
-    context = spark.sparkContext._jsc.sc()
+with open_backend(settings, input_bytes=size_as_text([str(path)])) as backend, ThreadPoolExecutor(1) as watcher:
+    context = backend.spark.sparkContext._jsc.sc()
     for name, arguments in commands.items():
         before, finished = totals(context), Event()
         cached = watcher.submit(most_cached, context, finished)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 TASTES = 8
-RATINGS_A_CHUNK = 1_000_000
+RATINGS_PER_CHUNK = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def chunks(size: Size, seed: int = 0) -> Iterator[pa.Table]:
     item_taste = rng.normal(0, 0.4, (size.items, TASTES)).astype(np.float32)
     activity = rng.lognormal(0, 1.1, size.users)
     wanted = np.clip(np.rint(activity * size.ratings / activity.sum()), 1, size.items // 4).astype(int)
-    users_a_chunk = max(1, size.users * RATINGS_A_CHUNK // size.ratings)
+    users_a_chunk = max(1, size.users * RATINGS_PER_CHUNK // size.ratings)
     for first in range(0, size.users, users_a_chunk):
         counts = wanted[first : first + users_a_chunk]
         user, item = _distinct_pairs(counts, popularity, rng)

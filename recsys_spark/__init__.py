@@ -7,30 +7,10 @@ True
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
-
-__all__ = [
-    "Baseline",
-    "Factors",
-    "InputError",
-    "Mean",
-    "Metrics",
-    "Model",
-    "RecsysError",
-    "Regularized",
-    "evaluate",
-    "from_wide",
-    "load_model",
-    "random_split",
-    "read_ratings",
-    "recommend",
-    "release",
-    "session",
-    "time_split",
-    "to_wide",
-]
+from recsys_spark.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from recsys_spark.api import *  # noqa: F403
@@ -38,10 +18,11 @@ if TYPE_CHECKING:
 
 def __getattr__(name: str) -> Any:
     """Importing pyspark takes a while, which `--help` should not wait for."""
-    if name not in __all__:
+    is_ours = name == "__all__" or not (name.startswith("_") or find_spec(f"{__name__}.{name}"))
+    if not (is_ours and hasattr(api := import_module("recsys_spark.api"), name)):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("recsys_spark.api"), name)
+    return getattr(api, name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return list(__getattr__("__all__"))

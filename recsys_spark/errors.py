@@ -1,5 +1,7 @@
 """The errors that we raise on purpose. Each says what is wrong, where, and what to do."""
 
+from recsys_spark.results import Run
+
 
 class RecsysError(Exception):
     """Something failed that is no fault of the input."""
@@ -21,3 +23,9 @@ class Refused(RecsysError):
     """A nightly check would not let a run be published."""
 
     exit_status = 3
+
+    def __init__(self, run: Run) -> None:
+        failed = [f"  {check.name}: {check.detail}" for check in run.failed]
+        lines = ["the run was refused, and the live run is unchanged.", *failed, "To publish it anyway, add --force."]
+        super().__init__("\n".join(lines))
+        self.run = run

@@ -7,8 +7,9 @@
 0.47
 """
 
+import re
 from dataclasses import fields
-from typing import Any, Self
+from typing import Any, Self, get_args, get_type_hints
 
 from pyspark import ml
 from pyspark.ml.param import Param, Params, TypeConverters
@@ -22,15 +23,21 @@ from pyspark.ml.util import (
 )
 from pyspark.sql import DataFrame
 
-from recsys_spark.api import load_model
+from recsys_spark.api.jobs import load_model
 from recsys_spark.engine.frames import named
 from recsys_spark.errors import InputError
-from recsys_spark.models import MODELS
+from recsys_spark.models import MODELS, unknown_model
 from recsys_spark.models.model import Model
-from recsys_spark.options import suggestion
 from recsys_spark.schema import ITEM, PREDICTION, RATING, USER
+from recsys_spark.settings import NightlySettings
 
-_SETTINGS = {"regUser": "reg_user", "regItem": "reg_item", "rank": "rank", "sweeps": "sweeps", "seed": "seed"}
+# Each model's settings are params too, in camel case.
+_SETTINGS = {
+    re.sub("_(.)", lambda letter: letter[1].upper(), name): (name, float in (kind, *get_args(kind)))
+    for recipe in MODELS.values()
+    for name, kind in get_type_hints(recipe).items()
+    if name in {field.name for field in fields(recipe)}
+}
 
 
 def _param(name: str, text: str, convert: Any) -> Param[Any]:
@@ -41,19 +48,22 @@ class _RatingParams(HasPredictionCol):
     userCol = _param("userCol", "the user column", TypeConverters.toString)
     itemCol = _param("itemCol", "the item column", TypeConverters.toString)
     ratingCol = _param("ratingCol", "the rating column", TypeConverters.toString)
-    model = _param("model", "mean, baseline, regularized or factors", TypeConverters.toString)
-    regUser = _param("regUser", "for regularized; learned if not set", TypeConverters.toFloat)
-    regItem = _param("regItem", "for regularized; learned if not set", TypeConverters.toFloat)
-    rank = _param("rank", "for factors", TypeConverters.toInt)
-    sweeps = _param("sweeps", "for regularized and factors", TypeConverters.toInt)
-    seed = _param("seed", "for factors", TypeConverters.toInt)
+    model = _param("model", f"one of {', '.join(MODELS)}", TypeConverters.toString)
 
     def __init__(self) -> None:
         super().__init__()
-        self._setDefault(userCol=USER, itemCol=ITEM, ratingCol=RATING, model="regularized")
+        self._setDefault(userCol=USER, itemCol=ITEM, ratingCol=RATING, model=NightlySettings.model)
 
     def setParams(self, **params: Any) -> Self:
         return self._set(**params)
+
+
+for _name, (_, _is_float) in _SETTINGS.items():
+    setattr(
+        _RatingParams,
+        _name,
+        _param(_name, "a setting of the model", TypeConverters.toFloat if _is_float else TypeConverters.toInt),
+    )
 
 
 class RatingPredictor(
@@ -68,11 +78,11 @@ class RatingPredictor(
     def _fit(self, dataset: DataFrame) -> "RatingPredictorModel":
         name = self.getOrDefault(self.model)
         if name not in MODELS:
-            raise InputError(f'model "{name}" does not exist{suggestion(name, list(MODELS))}')
+            raise InputError(unknown_model(name))
         known = {field.name for field in fields(MODELS[name])}
         settings = {
             ours: self.getOrDefault(theirs)
-            for theirs, ours in _SETTINGS.items()
+            for theirs, (ours, _) in _SETTINGS.items()
             if self.isSet(theirs) and ours in known
         }
         columns = {USER: self.userCol, ITEM: self.itemCol, RATING: self.ratingCol}

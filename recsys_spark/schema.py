@@ -1,18 +1,17 @@
-"""The column names, and the type of a result, that cross layers."""
-
-from typing import Any
-
-Json = dict[str, Any]
+"""The column names that cross layers."""
 
 USER = "user_id"
 ITEM = "item_id"
 RATING = "rating"
 TIME = "timestamp"
+MICROS = "micros"  # the time, once it has been parsed
 IDS = (USER, ITEM)
 
 HELD_OUT = "held_out"
 
 SUPPORT = "support"
+AVERAGE = "average"
+OFFSET = "offset"
 BIAS = "bias"
 FACTORS = "factors"
 PICK = "pick"

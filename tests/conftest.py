@@ -11,9 +11,9 @@ from hypothesis import HealthCheck, settings
 
 import recsys_spark as rs
 from recsys_spark.cli.commands import cli
-from recsys_spark.engine import jvm
-from recsys_spark.engine.session import open_session
-from recsys_spark.engine.settings import EngineSettings
+from recsys_spark.engine import cluster, jvm
+from recsys_spark.engine.session import library_scope, open_backend
+from recsys_spark.settings import EngineSettings
 from tests.support import EXAMPLE, EXAMPLE_TEST
 
 settings.register_profile(
@@ -24,6 +24,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--engine", choices=["spark", "sail"], default="spark" if jvm.has_java() else "sail")
+    parser.addoption("--backend", choices=["local", "cluster"], default="local", help="for Spark")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -49,7 +50,7 @@ def mount(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def spark(engine, mount, tmp_path_factory):
+def spark(request, engine, mount, tmp_path_factory):
     conf = {
         "spark.hadoop.fs.viewfs.mounttable.mounted.link./data": mount.as_uri(),
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
@@ -57,12 +58,28 @@ def spark(engine, mount, tmp_path_factory):
         "spark.driver.extraClassPath": "/usr/share/java/mariadb-java-client.jar:/usr/share/java/postgresql.jar"
         ":/usr/share/java/xerial-sqlite-jdbc.jar",
     }
-    chosen = EngineSettings(engine, memory="3g", conf=conf if engine == "spark" else {})
-    with open_session(chosen, input_bytes=0) as session:
+    on_cluster = request.config.getoption("backend") == "cluster"
+    conf |= {"spark.sql.shuffle.partitions": "3"} if on_cluster else {}
+    chosen = EngineSettings(
+        engine, memory="3g", conf=conf if engine == "spark" else {}, backend="cluster" if on_cluster else None
+    )
+    with open_backend(chosen, input_bytes=0) as backend:
         if engine == "sail":
-            session.conf.set("spark.sql.session.timeZone", conf["spark.sql.session.timeZone"])
-        yield session
-        rs.release(session)
+            backend.spark.conf.set("spark.sql.session.timeZone", conf["spark.sql.session.timeZone"])
+        yield backend.spark
+        rs.release(backend.spark)
+
+
+@pytest.fixture
+def scope(spark):
+    with library_scope(spark).child() as child:
+        yield child
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Has small data take the paths through Python that large data takes."""
+    monkeypatch.setattr(cluster, "FEWEST_ROWS_WORTH_PYTHON", 0)
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import recsys_spark as rs
-from tests.support import EXAMPLE, own_environment, synthetic
+from tests.support import EXAMPLE, EXAMPLE_TEST, own_environment, synthetic
 
 RATINGS = synthetic()
 
@@ -65,3 +65,33 @@ def test_users_and_items_are_any_collection_or_one_id(spark):
     for wrong in ({"a": 1}, [[1, 2]], np.zeros((2, 2)), True):
         with pytest.raises(rs.InputError, match="users must be"):
             rs.recommend(model, few, users=wrong)
+
+
+def test_compare_gives_the_commands_figures_and_page(run, example, tmp_path):
+    result = rs.compare(
+        example, ["baseline", rs.Regularized(15, 10, 10)], test=EXAMPLE_TEST, top=2, report=tmp_path / "r.html"
+    )
+    rmse = {name: model.test.rmse for name, model in result.models.items()}
+    assert rmse == pytest.approx({"mean": 1.024695, "baseline": 0.736546, "regularized": 0.7585828}, abs=1e-6)
+    printed = run("evaluate", EXAMPLE, "--test", EXAMPLE_TEST, "--top=2").json["models"]["baseline"]["test"]
+    test = result.models["baseline"].test
+    assert [*test.rmse_interval, test.lists.ndcg] == pytest.approx([*printed["rmse_interval"], printed["ndcg"]])
+    assert "0.737" in (tmp_path / "r.html").read_text()
+
+
+def test_nightly_runs_from_the_library(spark, tmp_path):
+    first, second = (
+        rs.run_nightly(RATINGS, tmp_path, model=model, lists=False) for model in ("baseline", rs.Baseline())
+    )
+    with pytest.raises(rs.Refused) as refusal:
+        rs.run_nightly(RATINGS.head(800), tmp_path, model="baseline")
+    assert "input_size" in [check.name for check in refusal.value.run.failed]
+    assert [(each.status, each.live) for each in rs.history(tmp_path).runs][1:] == [
+        ("published", True),
+        ("refused", False),
+    ]
+    assert (second.previous, rs.rollback(tmp_path).live) == (first.run, first.run)
+
+
+def test_a_frame_made_from_checked_ratings_is_checked_again(example):
+    assert rs.evaluate(rs.Mean().fit(example), example.union(example)).n == 25

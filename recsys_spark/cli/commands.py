@@ -4,13 +4,14 @@ from typing import Any
 
 import click
 
-from recsys_spark import __version__
 from recsys_spark.cli import flags, tables
 from recsys_spark.cli.flags import Command, choice, flag
 from recsys_spark.cli.running import Invocation
 from recsys_spark.errors import Refused
+from recsys_spark.settings import MODEL_NAMES
+from recsys_spark.version import __version__
 
-MODEL_HELP = "mean, baseline, regularized or factors."
+MODEL_HELP = f"One of {', '.join(MODEL_NAMES)}."
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -28,14 +29,14 @@ def cli() -> None:
 
 @cli.command(cls=Command)
 @click.argument("ratings")
-@flag("--model", "evaluate__models", "NAME", f"{MODEL_HELP} Repeat it to compare.  [default: baseline]", multiple=True)
+@flag("--model", "evaluate__models", "NAME", f"{MODEL_HELP} Repeat it to compare.", multiple=True)
 @flag("--test", "test", "FILE", "Test on these pairs, and take them out of training.")
-@choice("--split", "split__kind", ["random", "time", "user", "item"], "What to hold out.  [default: random]")
-@flag("--test-fraction", "split__test_fraction", "SHARE", "How much to hold out.  [default: 0.2]", type=float)
-@flag("--seed", "split__seed", "N", "The seed of the split.  [default: 0]", type=int)
+@choice("--split", "split__kind", "What to hold out.")
+@flag("--test-fraction", "split__test_fraction", "SHARE", "How much to hold out.", type=float)
+@flag("--seed", "split__seed", "N", "The seed of the split.", type=int)
 @flag("--folds", "split__folds", "K", "Cross-validate over K folds.", type=int)
 @flag("--top", "recommend__top", "N", "Also measure top-N lists.", type=int)
-@choice("--rank-by", "recommend__rank_by", ["relevance", "rating"], "What lists are sorted by.  [default: relevance]")
+@choice("--rank-by", "recommend__rank_by", "What lists are sorted by.")
 @flag("--report", "report", "FILE.html", "Write a report as one page.")
 @flag("--items", "items", "FILE", "Item titles for the report.")
 @flags.catalogue
@@ -52,11 +53,8 @@ def evaluate(ratings: str, test: str | None, report: str | None, items: str | No
     if test and (given["split__kind"] or given["split__folds"] or given["split__test_fraction"]):
         raise click.UsageError("--test names the test set, so it cannot go with --split, --folds or --test-fraction.")
     with Invocation(given) as run:
-        from recsys_spark import report as reports
         from recsys_spark.workflows.evaluate import evaluate
 
-        if report:
-            reports.require()
         job, rank = run.start(ratings, test, items), given["recommend__top"] is not None
         run.finish(evaluate(job, ratings, test=test, rank=rank, report_file=report, items=items), tables.evaluation)
 
@@ -64,7 +62,7 @@ def evaluate(ratings: str, test: str | None, report: str | None, items: str | No
 @cli.command(cls=Command)
 @click.argument("ratings")
 @flag("--out", "out", "MODEL", "The folder to save the model in.", required=True)
-@flag("--model", "train__model", "NAME", f"{MODEL_HELP}  [default: baseline]")
+@flag("--model", "train__model", "NAME", MODEL_HELP)
 @flags.overwrite
 @flags.reading_ratings
 @flags.everywhere
@@ -136,7 +134,7 @@ def score(model: str, pairs: str | None, out: str, all_pairs: bool, wide: bool, 
 @flag("--ratings", "ratings", "RATINGS", "What users have rated, and so must not be offered.", required=True)
 @flag("--out", "out", "PATH", "NAME.csv or NAME.tsv is one file; a plain NAME is a Parquet folder.")
 @flag("--user", "user", "ID", "Print this one user's list.")
-@flag("--top", "recommend__top", "N", "The length of a list.  [default: 10]", type=int)
+@flag("--top", "recommend__top", "N", "The length of a list.", type=int)
 @flags.ranking
 @flags.raw_csv
 @flags.overwrite
@@ -167,10 +165,10 @@ def recommend(
 @cli.command(cls=Command)
 @click.argument("ratings")
 @flag("--out", "out", "ROOT", "The folder that holds the runs.", required=True)
-@flag("--model", "nightly__model", "NAME", f"{MODEL_HELP}  [default: regularized]")
+@flag("--model", "nightly__model", "NAME", MODEL_HELP)
 @flag("--pairs", "pairs", "PAIRS", "Pairs to score.")
-@flag("--top", "recommend__top", "N", "The length of a list; 0 for no lists.  [default: 10]", type=int)
-@flag("--keep", "nightly__keep", "N", "How many good runs to keep.  [default: 7]", type=int)
+@flag("--top", "recommend__top", "N", "The length of a list; 0 for no lists.", type=int)
+@flag("--keep", "nightly__keep", "N", "How many good runs to keep.", type=int)
 @flag("--force", "force", None, "Publish even if a check fails.")
 @flags.ranking
 @flags.reading_ratings
@@ -190,13 +188,13 @@ def nightly(
         given |= {"recommend__top": None, "nightly__lists": False}
     # Each night's skipped rows replace the last's.
     with Invocation(given | {"overwrite": True}) as run:
-        from recsys_spark.workflows.nightly import nightly
+        from recsys_spark.nightly.run import nightly
 
         job = run.start(ratings, pairs, users, items)
         result = nightly(job, ratings, out, pairs=pairs, users=users, items=items, force=bool(force))
         run.finish(result, tables.night)
-        if result["status"] == "refused":
-            raise Refused(tables.refusal(result))
+        if result.status == "refused":
+            raise Refused(result)
 
 
 @cli.command(cls=Command)
@@ -210,8 +208,7 @@ def history(root: str, **given: Any) -> None:
       recsys-spark history /srv/recsys
     """
     with Invocation(given) as run:
-        opened = run.root(root)
-        run.finish({"live": opened.live(), "runs": opened.history()}, tables.history)
+        run.finish(run.root(root).history(), tables.history)
 
 
 @cli.command(cls=Command)
@@ -225,8 +222,7 @@ def rollback(root: str, **given: Any) -> None:
       recsys-spark rollback /srv/recsys
     """
     with Invocation(given) as run:
-        before, live = run.root(root).roll_back()
-        run.finish({"live": live, "rolled_back": before}, tables.rollback)
+        run.finish(run.root(root).roll_back(), tables.rollback)
 
 
 @cli.command("warm-up", cls=Command)
@@ -242,6 +238,10 @@ def warm_up(**given: Any) -> None:
       recsys-spark warm-up
     """
     with Invocation(given) as run:
-        from recsys_spark.workflows.warm_up import warm_up
+        from recsys_spark.nightly.warm_up import warm_up
 
-        run.finish(warm_up(), lambda result: f"Spark will now start quicker, using {result['archive']}")
+        path = warm_up()
+        run.finish(
+            {"archive": str(path), "bytes": path.stat().st_size},
+            lambda _: f"Spark will now start quicker, using {path}",
+        )

@@ -1,9 +1,11 @@
 """The flags that several commands share. One named `section__key` sets that setting."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 import click
+
+from recsys_spark.settings import Sections
 
 Decorator = Callable[[Any], Any]
 
@@ -29,12 +31,19 @@ class Command(click.Command):
 
 def flag(name: str, target: str, metavar: str | None, text: str, **more: Any) -> Decorator:
     """With no `metavar` it is a switch."""
+    section, _, key = target.partition("__")
+    default = getattr(getattr(Sections(), section), key) if key and metavar else None
+    if default not in (None, ()):
+        text += f"  [default: {', '.join(default) if isinstance(default, tuple) else default}]"
     # With is_flag=False click would take the -1 of --missing -1 for another option.
     switch: dict[str, Any] = {"is_flag": True, "default": None} if metavar is None else {}
     return click.option(name, target, cls=Flag, metavar=metavar, help=text, **switch, **more)
 
 
-def choice(name: str, target: str, choices: list[str], text: str, **more: Any) -> Decorator:
+def choice(name: str, target: str, text: str, **more: Any) -> Decorator:
+    section, _, key = target.partition("__")
+    kind = get_type_hints(type(getattr(Sections(), section)))[key]
+    choices = get_args(get_args(kind)[0] if type(None) in get_args(kind) else kind)
     return flag(name, target, "|".join(choices), text, type=click.Choice(choices, case_sensitive=False), **more)
 
 
@@ -74,14 +83,14 @@ reading = _together(
     flag("--sep", "input__sep", "TEXT", "The field separator, such as ';' or tab.", **_IN),
     flag("--encoding", "input__encoding", "NAME", "The text encoding, if not UTF-8.", **_IN),
     flag("--missing", "input__missing", "TOKEN", "A further value that means no rating.", multiple=True, **_IN),
-    choice("--layout", "input__layout", ["long", "wide"], "One rating a row, or a user-item matrix.", **_IN),
-    choice("--rows", "input__rows", ["users", "items"], "What a matrix has as rows.", **_IN),
+    choice("--layout", "input__layout", "One rating a row, or a user-item matrix.", **_IN),
+    choice("--rows", "input__rows", "What a matrix has as rows.", **_IN),
     flag(
         "--scale", "input__scale", "LO HI", "Reject ratings outside this, and clamp to it.", type=float, nargs=2, **_IN
     ),
-    choice("--decimal", "input__decimal", ["point", "comma"], "The decimal mark, where 1,234 is unclear.", **_IN),
+    choice("--decimal", "input__decimal", "The decimal mark, where 1,234 is unclear.", **_IN),
     flag("--time-format", "input__time_format", "PATTERN", "How times are written, such as yy-MM-dd.", **_IN),
-    choice("--date-order", "input__date_order", ["dmy", "mdy"], "How to read dates such as 01/02/2024.", **_IN),
+    choice("--date-order", "input__date_order", "How to read dates such as 01/02/2024.", **_IN),
     flag("--sheet", "input__sheet", "NAME", "The sheet of a workbook.", **_IN),
     flag("--max-bad-rows", "input__max_bad_rows", "N", "Skip up to N unusable rows.", type=int, **_IN),
     flag("--query", "input__query", "SQL", "What to read from a JDBC URL.", **_IN),
@@ -97,7 +106,7 @@ ranking = _together(
     catalogue,
     flag("--released-since", "recommend__released_since", "YEAR", "Only items from this year on.", type=int),
     flag("--min-ratings", "recommend__min_ratings", "N", "Only items with N training ratings.", type=int),
-    choice("--rank-by", "recommend__rank_by", ["relevance", "rating"], "What to sort by.  [default: relevance]"),
+    choice("--rank-by", "recommend__rank_by", "What to sort by."),
 )
 
 reporting = _together(
@@ -106,7 +115,7 @@ reporting = _together(
 )
 
 everywhere = _together(
-    choice("--engine", "engine__name", ["spark", "sail"], "Sail needs no Java.  [default: spark]", **_ON),
+    choice("--engine", "engine__name", "Sail needs no Java.  [default: spark]", **_ON),
     flag("--master", "engine__master", "URL", "A Spark master.  [default: local]", **_ON),
     flag("--remote", "engine__remote", "URL", "A Spark Connect server, as sc://host:port.", **_ON),
     flag("--jars", "engine__jars", "JAR", "A jar for Spark, such as a JDBC driver.", multiple=True, **_ON),

@@ -9,16 +9,18 @@ import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from recsys_spark.cli.terminal import Progress, printable, say
 from recsys_spark.errors import InputError, RecsysError
+from recsys_spark.records import to_json
 
 if TYPE_CHECKING:
-    from recsys_spark.io.runs import Root
+    from recsys_spark.nightly.store import RunStore
     from recsys_spark.workflows.job import Job
     from recsys_spark.workflows.settings import Settings
 
+T = TypeVar("T")
 INTERRUPTED = 130
 
 
@@ -45,7 +47,7 @@ class Invocation:
 
     def _report(self, error: BaseException) -> int:
         from recsys_spark.engine.failures import explain
-        from recsys_spark.io.formats.sql import without_secrets
+        from recsys_spark.read.formats.sql import without_secrets
 
         self._progress.clear()
         if self._given["debug"]:
@@ -72,10 +74,10 @@ class Invocation:
     def start(self, *sources: str | None, model: str | None = None, large: bool = False) -> "Job":
         """Checks the settings, and only then starts an engine. A nightly root's live run is fixed here, as `model`."""
         from recsys_spark.engine.failures import silence_error_logs
-        from recsys_spark.engine.session import open_session, size_as_text
-        from recsys_spark.engine.workspace import Engine, Workspace
-        from recsys_spark.io.formats import sql
-        from recsys_spark.models.saved import model_folder
+        from recsys_spark.engine.scope import Scope
+        from recsys_spark.engine.session import open_backend, size_as_text
+        from recsys_spark.nightly.store import model_folder
+        from recsys_spark.read.formats import sql
         from recsys_spark.workflows.job import Job
 
         settings, inputs = self._settings(), [source for source in sources if source is not None]
@@ -87,28 +89,26 @@ class Invocation:
         chosen = replace(settings.engine, jars=settings.engine.jars or drivers)
         size = None if large else size_as_text([*inputs, *filter(None, [model])])
         silence_error_logs()
-        spark = self._cleanup.enter_context(open_session(chosen, input_bytes=size))
-        work = self._cleanup.enter_context(Workspace(Engine(spark, chosen)))
-        self._engine = {"engine": work.engine.name}
+        scope = self._cleanup.enter_context(Scope(self._cleanup.enter_context(open_backend(chosen, input_bytes=size))))
+        self._engine = {"engine": scope.backend.name}
         if model:
-            self.model = model_folder(work.engine, model)
+            self.model = model_folder(scope.backend, model)
             inputs.append(self.model)
-        return Job(work, settings, inputs, bool(self._given.get("overwrite")), self._given.get("bad_rows"))
+        return Job(scope, settings, inputs, bool(self._given.get("overwrite")), self._given.get("bad_rows"))
 
-    def root(self, path: str) -> "Root":
+    def root(self, path: str) -> "RunStore":
         """A nightly root. One on the local disk needs no engine."""
-        from recsys_spark.engine.files import LocalFiles
+        from recsys_spark.engine.filesystems.disk import LocalFiles
         from recsys_spark.engine.jvm import submitted
-        from recsys_spark.io.runs import Root
+        from recsys_spark.nightly.store import RunStore
 
         self._settings()
         is_local = os.path.isdir(path) and not submitted()
-        root = Root.at(LocalFiles() if is_local else self.start().work.engine.files(path), path)
-        if not root.exists():
-            raise InputError(f"{path} is not a nightly root: it has no runs.")
-        return root
+        return RunStore.existing(LocalFiles() if is_local else self.start().scope.backend.files(path), path)
 
-    def finish(self, result: dict[str, Any], as_text: Callable[[dict[str, Any]], str]) -> None:
+    def finish(self, result: T, as_text: Callable[[T], str]) -> None:
         self._progress.clear()
-        result = self._engine | result
-        print(json.dumps(result, indent=2) if self._given["as_json"] else as_text(result), flush=True)
+        print(
+            json.dumps(self._engine | to_json(result), indent=2) if self._given["as_json"] else as_text(result),
+            flush=True,
+        )

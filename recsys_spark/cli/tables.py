@@ -2,13 +2,28 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import astuple
+from typing import Any
 
 from recsys_spark.cli.terminal import printable
-from recsys_spark.schema import Json
+from recsys_spark.results import (
+    Evaluation,
+    History,
+    InputSummary,
+    ModelResult,
+    ModelSummary,
+    Recommended,
+    RolledBack,
+    Run,
+    Scored,
+    Shown,
+    SplitSummary,
+    Trained,
+    TrainMetrics,
+)
 
 _BREAKDOWNS = {"basis": "Known ids", "user_ratings": "User's ratings", "item_ratings": "Item's ratings"}
 _ACCOUNTING = "{rows:,} = {ratings:,} ratings + {missing:,} missing + {duplicates:,} repeated + {rejected:,} rejected"
-_LIST_METRICS = ("ndcg", "precision", "recall", "coverage")
 
 
 def _cell(value: object) -> str:
@@ -38,7 +53,7 @@ def _facts(facts: dict[str, object]) -> str:
     return "\n".join(f"{name:<9}{printable(value)}" for name, value in facts.items() if value)
 
 
-def _pairs(values: Json) -> str:
+def _pairs(values: dict[str, Any]) -> str:
     return ", ".join(f"{key} = {'auto' if value is None else format(value, '.4g')}" for key, value in values.items())
 
 
@@ -46,157 +61,131 @@ def _span(interval: list[float] | None, form: str = ".4f") -> str:
     return f"{interval[0]:{form}} to {interval[1]:{form}}" if interval else "-"
 
 
-def _input(result: Json) -> dict[str, object]:
-    found = result["input"]
+def _input(source: str, found: InputSummary) -> dict[str, object]:
     return {
-        "Input": f"{result['source']} ({found['format']}; {found['layout']})",
-        "Columns": ", ".join(f"{role} = {name}" for role, name in found["columns"].items()),
-        "Rows": _ACCOUNTING.format(**found),
-        "Ratings": "{users:,} users, {items:,} items, mean {mean:.4f}, scale {scale[0]:g} to {scale[1]:g}".format(
-            **found
-        ),
+        "Input": f"{source} ({found.format}; {found.layout})",
+        "Columns": ", ".join(f"{role} = {name}" for role, name in found.columns.items()),
+        "Rows": _ACCOUNTING.format(**vars(found)),
+        "Ratings": f"{found.users:,} users, {found.items:,} items, mean {found.mean:.4f}, "
+        f"scale {_span(found.scale, 'g')}",
     }
 
 
-def _split(result: Json) -> str:
-    split, sides = result["split"], result["models"]["mean"]
-    how = {
-        "file": "the pairs in {file}",
-        "time": "after {cutoff}",
-        "random": "at random by rating, seed {seed}",
-    }.get(split["kind"], "whole {kind}s at random, seed {seed}").format(**split)
-    if "folds" in split:
-        return f"{split['folds']} folds, {how}; figures are means over the folds"
-    return f"{sides['train']['n']:,} train, {sides['test']['n']:,} test: {how}"
+def _split(split: SplitSummary, sides: ModelResult) -> str:
+    ways = {"file": "the pairs in {file}", "time": "after {cutoff}", "random": "at random by rating, seed {seed}"}
+    how = ways.get(split.kind, "whole {kind}s at random, seed {seed}").format(**vars(split))
+    if split.folds:
+        return f"{split.folds} folds, {how}; figures are means over the folds"
+    return f"{sides.train.n:,} train, {sides.test.n:,} test: {how}"
 
 
-def _verdict(name: str, result: Json) -> str:
-    against = result["models"][name]["test"]["against_best"]
-    if name == result["best"]:
+def _verdict(name: str, result: Evaluation) -> str:
+    against = result.models[name].test.against_best
+    if name == result.best:
         return "best"
-    if against["interval"] is None:
-        return f"{against['difference']:+.4f}, too few users to tell"
-    verdict = "real" if against["real"] else "may be chance"
-    return f"{against['difference']:+.4f} ({_span(against['interval'], '+.4f')}), {verdict}"
+    if against.interval is None:
+        return f"{against.difference:+.4f}, too few users to tell"
+    verdict = "real" if against.real else "may be chance"
+    return f"{against.difference:+.4f} ({_span(against.interval, '+.4f')}), {verdict}"
 
 
-def _comparison(result: Json) -> str:
-    models = result["models"]
-    rows = [
-        [name, side, found["rmse"], found["mae"], f"{found['improvement']:.2%}"]
-        + ([_span(found["rmse_interval"]), _verdict(name, result)] if side == "test" else ["", ""])
-        for side in ("train", "test")
-        for name in models
-        for found in [models[name][side]]
-    ]
+def _comparison(result: Evaluation) -> str:
+    def row(name: str, side: str, found: TrainMetrics, *more: str) -> list[object]:
+        return [name, side, found.rmse, found.mae, f"{found.improvement:.2%}", *more]
+
+    rows = [row(name, "train", model.train, "", "") for name, model in result.models.items()]
+    rows += [row(n, "test", m.test, _span(m.test.rmse_interval), _verdict(n, result)) for n, m in result.models.items()]
     return _table(["Model", "Side", "RMSE", "MAE", "Improvement", "95% interval", "Against the best"], rows)
 
 
-def evaluation(result: Json) -> str:
-    models, test = result["models"], result["models"]["mean"]["test"]
-    unknown = f"{test['unknown_users']:,} test rows by user, {test['unknown_items']:,} by item; all are counted"
+def evaluation(result: Evaluation) -> str:
+    models, mean = result.models, result.models["mean"]
+    unknown = f"{mean.test.unknown_users:,} test rows by user, {mean.test.unknown_items:,} by item; all are counted"
     breakdown = [
-        [
-            title if index == 0 else "",
-            group,
-            part["n"],
-            *[model["breakdown"][key][group]["rmse"] for model in models.values()],
-        ]
+        [title if index == 0 else "", group, part.n, *[model.breakdown[key][group].rmse for model in models.values()]]
         for key, title in _BREAKDOWNS.items()
-        for index, (group, part) in enumerate(models["mean"]["breakdown"][key].items())
+        for index, (group, part) in enumerate(mean.breakdown[key].items())
     ]
+    split = result.split and _split(result.split, mean)
     sections = [
-        _facts({**_input(result), "Split": _split(result), "Unknown": unknown, "Engine": result["engine"]}),
+        _facts({**_input(result.source, result.input), "Split": split, "Unknown": unknown, "Engine": result.engine}),
         _comparison(result),
         _table(["Test RMSE by", "", "Rows", *models], breakdown),
     ]
-    if "popularity" in result:
-        ranked = {"popularity": result["popularity"], **{name: model["test"] for name, model in models.items()}}
-        rows = [[name, *[found[metric] for metric in _LIST_METRICS]] for name, found in ranked.items()]
-        sections.append(_table([f"Top {result['top']}", "nDCG", "Precision", "Recall", "Coverage"], rows))
-    return "\n\n".join(sections + ([_facts({"Report": result["report"]})] if "report" in result else []))
+    if result.popularity:
+        ranked = {"popularity": result.popularity, **{name: model.test.lists for name, model in models.items()}}
+        rows = [[name, *astuple(found)] for name, found in ranked.items() if found]
+        sections.append(_table([f"Top {result.top}", "nDCG", "Precision", "Recall", "Coverage"], rows))
+    return "\n\n".join(filter(None, [*sections, _facts({"Report": result.report})]))
 
 
-def _model_facts(result: Json) -> dict[str, object]:
-    return {"Model": result["model"], "Settings": _pairs(result["settings"]), "Learned": _pairs(result["details"])}
+def _model_facts(result: ModelSummary) -> dict[str, object]:
+    return {"Model": result.model, "Settings": _pairs(result.settings), "Learned": _pairs(result.details)}
 
 
-def training(result: Json) -> str:
-    return _facts({**_input(result), **_model_facts(result), "Saved": result["out"]})
+def training(result: Trained) -> str:
+    return _facts({**_input(result.source, result.input), **_model_facts(result), "Saved": result.out})
 
 
-def model(result: Json) -> str:
-    size = f"{result['ratings']:,} ratings, {result['users']['count']:,} users, {result['items']['count']:,} items"
-    scale = "{:g} to {:g}".format(*result["scale"])
-    sections = [_facts({**_model_facts(result), "Trained": size, "Mean": f"{result['mean']:.6g}", "Scale": scale})]
-    for role in ("user", "item"):
-        shown, count = result[f"{role}_biases"], result[f"{role}s"]["count"]
+def model(result: Shown) -> str:
+    size = f"{result.ratings:,} ratings, {result.users.count:,} users, {result.items.count:,} items"
+    sections = [
+        _facts(
+            {**_model_facts(result), "Trained": size, "Mean": f"{result.mean:.6g}", "Scale": _span(result.scale, "g")}
+        )
+    ]
+    for role, shown, side in (("user", result.user_biases, result.users), ("item", result.item_biases, result.items)):
         rows: list[list[object]] = [[str(row[f"{role}_id"]), row["bias"], row["support"]] for row in shown]
-        if count > len(rows):
-            rows.insert(len(rows) - len(rows) // 2, [f"({count - len(rows):,} more)", "", ""])
+        if side.count > len(rows):
+            rows.insert(len(rows) - len(rows) // 2, [f"({side.count - len(rows):,} more)", "", ""])
         sections.append(_table([role.capitalize(), "Bias", "Ratings"], rows))
     return "\n\n".join(sections)
 
 
-def scores(result: Json) -> str:
-    skipped = f" Skipped {result['rejected']:,} unusable rows." if result["rejected"] else ""
-    unknown = f" {result['unknown']:,} had an id that the model does not know." if result["unknown"] else ""
-    return f"Scored {result['rows']:,} pairs with {result['model']} into {printable(result['out'])}.{unknown}{skipped}"
+def scores(result: Scored) -> str:
+    skipped = f" Skipped {result.rejected:,} unusable rows." if result.rejected else ""
+    unknown = f" {result.unknown:,} had an id that the model does not know." if result.unknown else ""
+    return f"Scored {result.rows:,} pairs with {result.model} into {printable(result.out)}.{unknown}{skipped}"
 
 
-def lists(result: Json) -> str:
-    if "user" not in result:
-        fallback = f" ({result['fallback_users']:,} unknown to the model, who got a fallback list)" * bool(
-            result["fallback_users"]
-        )
-        wrote = f"Wrote {result['rows']:,} recommendations for {result['users']:,} users"
-        return f"{wrote}{fallback} into {printable(result['out'])}."
-    user, found = printable(result["user"]), result["recommendations"]
+def lists(result: Recommended) -> str:
+    if result.user is None:
+        fallback = f" ({result.fallback_users:,} unknown to the model, who got a fallback list)"
+        wrote = f"Wrote {result.rows:,} recommendations for {result.users:,} users"
+        return f"{wrote}{fallback if result.fallback_users else ''} into {printable(result.out)}."
+    user, found = printable(result.user), result.recommendations
     if not found:
         return f"User {user} has rated every candidate."
-    title = f"For user {user}" + (", whom the model does not know: a fallback list" if result["fallback_users"] else "")
+    title = f"For user {user}" + (", whom the model does not know: a fallback list" if result.fallback_users else "")
     titled = "title" in found[0]
     rows = [[row["rank"], str(row["item_id"]), *([row["title"]] if titled else []), row["prediction"]] for row in found]
     return f"{title}\n\n" + _table(["Rank", "Item", *(["Title"] if titled else []), "Predicted"], rows)
 
 
-def night(result: Json) -> str:
-    forced = " by --force" if result["forced"] and not all(check["passed"] for check in result["checks"]) else ""
-    written = ", ".join(f"{result[name]['rows']:,} {name}" for name in ("scores", "recommendations") if name in result)
-    facts = {**_input(result), "Model": result["model"], "Wrote": result["status"] == "published" and written}
-    sections = [_facts({**facts, "Run": f"{result['run']} in {result['out']}: {result['status']}{forced}"})]
-    sections += [_comparison(result)] if "models" in result else []
-    rows = [[check["name"], "passed" if check["passed"] else "FAILED", check["detail"]] for check in result["checks"]]
+def night(run: Run) -> str:
+    outputs = {"scores": run.scores, "recommendations": run.recommendations}
+    written = run.status == "published" and ", ".join(f"{each.rows:,} {name}" for name, each in outputs.items() if each)
+    verdict = f"{run.run} in {run.out}: {run.status}{' by --force' if run.forced and run.failed else ''}"
+    sections = [_facts({**_input(run.source, run.input), "Model": run.model, "Wrote": written, "Run": verdict})]
+    sections += [_comparison(run)] if run.models else []
+    rows = [[check.name, "passed" if check.passed else "FAILED", check.detail] for check in run.checks]
     return "\n\n".join(sections + ([_table(["Check", "", ""], rows)] if rows else []))
 
 
-def refusal(result: Json) -> str:
-    failed = [f"  {check['name']}: {check['detail']}" for check in result["checks"] if not check["passed"]]
-    return "\n".join(
-        ["the run was refused, and the live run is unchanged.", *failed, "To publish it anyway, add --force."]
-    )
+def history(result: History) -> str:
+    def figures(run: Run) -> list[object]:
+        changed, newer = run.recommendations and run.recommendations.changed, run.live_model_on_newer
+        failed = ", ".join(check.name for check in run.failed)
+        rmse = [each and each.rmse for each in (run.test, newer)]
+        return [run.model, run.input.ratings, *rmse, None if changed is None else f"{changed:.0%}", failed]
+
+    rows = [
+        ["*" * each.live, each.run, each.status + " (forced)" * bool(each.record and each.record.forced)]
+        + (figures(each.record) if each.record else [None] * 6)
+        for each in result.runs
+    ]
+    return _table(["Live", "Run", "Status", "Model", "Ratings", "RMSE", "On newer", "Lists changed", "Failed"], rows)
 
 
-def history(result: Json) -> str:
-    def row(run: Json) -> list[object]:
-        test = run.get("models", {}).get(run.get("model"), {}).get("test", {})
-        changed = run.get("recommendations", {}).get("changed")
-        failed = ", ".join(check["name"] for check in run.get("checks", ()) if not check["passed"])
-        return [
-            "*" if run["live"] else "",
-            run["run"],
-            run["status"] + (" (forced)" if run.get("forced") else ""),
-            run.get("model"),
-            run.get("input", {}).get("ratings"),
-            test.get("rmse"),
-            (run.get("live_model_on_newer") or {}).get("rmse"),
-            None if changed is None else f"{changed:.0%}",
-            failed,
-        ]
-
-    header = ["Live", "Run", "Status", "Model", "Ratings", "RMSE", "On newer", "Lists changed", "Failed"]
-    return _table(header, [row(run) for run in result["runs"]])
-
-
-def rollback(result: Json) -> str:
-    return f"The live run is now {result['live']}, in place of {result['rolled_back']}."
+def rollback(result: RolledBack) -> str:
+    return f"The live run is now {result.live}, in place of {result.rolled_back}."

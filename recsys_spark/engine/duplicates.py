@@ -8,31 +8,31 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from recsys_spark.engine.parcels import Batches, Keyed, Parcels
-from recsys_spark.engine.storage import union
-from recsys_spark.engine.workspace import Workspace
+from recsys_spark.engine.frames import union
+from recsys_spark.engine.objects import Batches, Keyed, PartitionedObjects
+from recsys_spark.engine.scope import Scope
 from recsys_spark.kernels.blocks import Array
 from recsys_spark.kernels.histories import chunks
 
-HASHES_A_SORT = 4_000_000
-HASHES_A_BUCKET = 2_000_000
-HASHES_A_TASK = 16_000_000  # about 400 MB of heap
+HASHES_PER_SORT = 4_000_000
+HASHES_PER_BUCKET = 2_000_000
+HASHES_PER_TASK = 16_000_000  # about 400 MB of heap
 FEWEST_BUCKETS = 127  # Spark gathers fewer than 128 groups a task without sorting them
 
 
-def repeated_longs(work: Workspace, hashes: DataFrame, rows: int, most_rows_in_a_task: int) -> DataFrame:
-    if work.engine.prefers_python(rows):
-        return _by_sorting(work, hashes, rows)
-    return _by_lists(hashes, rows, math.ceil(most_rows_in_a_task / HASHES_A_TASK) or 1)
+def repeated_longs(scope: Scope, hashes: DataFrame, rows: int, most_rows_in_a_task: int) -> DataFrame:
+    if scope.backend.python_pays(rows):
+        return _by_sorting(scope, hashes, rows)
+    return _by_lists(hashes, rows, math.ceil(most_rows_in_a_task / HASHES_PER_TASK) or 1)
 
 
-def _by_sorting(work: Workspace, hashes: DataFrame, rows: int) -> DataFrame:
+def _by_sorting(scope: Scope, hashes: DataFrame, rows: int) -> DataFrame:
     """Tasks sort what they read and cut it into ranges, and each range is then searched whole."""
-    (name,), ranges = hashes.columns, math.ceil(rows / HASHES_A_SORT)
+    (name,), ranges = hashes.columns, math.ceil(rows / HASHES_PER_SORT)
     bounds = [2**64 * index // ranges - 2**63 for index in range(1, ranges)]
 
     def runs(batches: Batches) -> Keyed[Array]:
-        for chunk in chunks(batches, HASHES_A_SORT):
+        for chunk in chunks(batches, HASHES_PER_SORT):
             ordered = np.concatenate(chunk.column(0).chunks)
             ordered.sort()
             yield from enumerate(np.split(ordered, np.searchsorted(ordered, bounds)))
@@ -42,7 +42,7 @@ def _by_sorting(work: Workspace, hashes: DataFrame, rows: int) -> DataFrame:
         ordered.sort()
         return pa.record_batch([np.unique(ordered[1:][ordered[1:] == ordered[:-1]])], [name])
 
-    found = Parcels.make(work, hashes, runs).combine(work, ranges, repeated)
+    found = PartitionedObjects.make(scope, hashes, runs).combine(scope, ranges, repeated)
     return found.to_frame(lambda batch: [batch], hashes.schema)
 
 
@@ -53,7 +53,7 @@ def _by_lists(hashes: DataFrame, rows: int, rounds: int) -> DataFrame:
     """
     (name,) = hashes.columns
     value, values = F.col(name), F.col("values")
-    buckets = max(FEWEST_BUCKETS, rows // rounds // HASHES_A_BUCKET)
+    buckets = max(FEWEST_BUCKETS, rows // rounds // HASHES_PER_BUCKET)
     turn = F.pmod(F.shiftright(value, 32), F.lit(rounds))
     shares = [hashes.where(turn == each) for each in range(rounds)] if rounds > 1 else [hashes]
     bucket = F.pmod(value, F.lit(buckets)).alias("bucket")

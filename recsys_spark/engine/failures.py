@@ -44,4 +44,6 @@ def explain(error: BaseException) -> str:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if "OutOfMemoryError" in str(error):
         return "Spark ran out of memory. Give it more, with --set engine.memory=8g or spark-submit's own flags."
+    if re.search(r"No module named '(numpy|pandas|pyarrow)", str(error)):
+        return "this needs NumPy, pandas and PyArrow in the executors' Python. Only mean and baseline run without them."
     return f"{root_cause(error)}\nRun again with --debug for the traceback."

@@ -14,8 +14,8 @@ from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
 from recsys_spark.engine import class_archive
-from recsys_spark.engine.settings import EngineSettings
 from recsys_spark.errors import RecsysError
+from recsys_spark.settings import EngineSettings
 
 ANYWHERE = {
     "spark.app.name": "recsys-spark",
@@ -60,7 +60,7 @@ JAVA_OPTIONS = (
 )
 # Inputs are sized as text. A small run is all planning and compiling, so it does as little of either as it can.
 SMALL_BYTES = 100 << 20
-BYTES_A_WAVE = 1 << 30
+BYTES_PER_WAVE = 1 << 30
 
 
 def submitted() -> bool:
@@ -172,7 +172,7 @@ def start(settings: EngineSettings, folder: Path, *, input_bytes: int | None) ->
         defaults |= ON_ONE_MACHINE | {"spark.sql.shuffle.partitions": str(8 * cores())}
     if input_bytes is not None and (is_local or small_input):
         # With the size known there is little to adapt to, and planning once saves two jobs in three.
-        partitions = 1 if small_input else cores() * math.ceil(input_bytes / BYTES_A_WAVE)
+        partitions = 1 if small_input else cores() * math.ceil(input_bytes / BYTES_PER_WAVE)
         defaults |= {"spark.sql.shuffle.partitions": str(partitions), "spark.sql.adaptive.enabled": "false"}
     for key, value in (defaults | settings.conf).items():
         conf.setIfMissing(key, value)

@@ -4,30 +4,30 @@ import atexit
 import importlib.util
 import os
 import shutil
-import signal
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from recsys_spark.engine import jvm, scratch
-from recsys_spark.engine.settings import EngineSettings
+from recsys_spark.engine import jvm, sail, scratch
+from recsys_spark.engine.backend import Backend
+from recsys_spark.engine.cluster import ClusterBackend, ConnectBackend
+from recsys_spark.engine.local import LocalBackend
+from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import InputError
 from recsys_spark.progress import log
+from recsys_spark.settings import EngineSettings
 
 INSTALL_SAIL = 'install the Sail engine, which needs no Java: pip install ".[sail]" in the project\'s folder'
 _STARTING = threading.Lock()
-SAIL_ENVIRONMENT = {
-    "RUST_LOG": "off",
-    "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(30 * 24 * 3600),
-    "SAIL_EXECUTION__BATCH_SIZE": "32768",
-}
 
 
 def size_as_text(paths: Iterable[str]) -> int | None:
@@ -43,14 +43,34 @@ def size_as_text(paths: Iterable[str]) -> int | None:
 
 
 @contextmanager
-def open_session(settings: EngineSettings, *, input_bytes: int | None = None) -> Iterator[SparkSession]:
-    """A session for these settings. It is stopped afterwards only if it was started here."""
+def open_backend(settings: EngineSettings, *, input_bytes: int | None = None) -> Iterator[Backend]:
+    """The running session, or else one for these settings, which is stopped afterwards."""
     with ExitStack() as cleanup:
         with _STARTING:
             if (spark := _running_session()) is None:
-                spark = _starter(settings)(settings, input_bytes, cleanup)
+                start = _starter(settings)
+                spark = start(settings, input_bytes, cleanup)
                 cleanup.callback(_stop, spark)
-        yield spark
+                settings = replace(settings, name="sail" if start is _start_sail else "spark")
+            backend = copy(library_scope(spark, settings).backend)
+        backend.settings = settings
+        yield backend
+
+
+def _backend(spark: SparkSession, settings: EngineSettings) -> Backend:
+    if type(spark).__module__.startswith("pyspark.sql.connect"):
+        return (sail.SailBackend if settings.name == "sail" else ConnectBackend)(spark, settings)
+    is_local = str(spark.sparkContext.master).split("[")[0] == "local" and settings.backend is None
+    return (LocalBackend if is_local else ClusterBackend)(spark, settings)
+
+
+def library_scope(spark: SparkSession, settings: EngineSettings | None = None) -> Scope:
+    """What the library holds in a session. It is an attribute of the session, and closes when the program ends."""
+    if "recsys_scope" not in vars(spark):
+        atexit.register(
+            vars(spark).setdefault("recsys_scope", Scope(_backend(spark, settings or EngineSettings()))).close
+        )
+    return cast(Scope, vars(spark)["recsys_scope"])
 
 
 def _running_session() -> SparkSession | None:
@@ -71,7 +91,7 @@ def _stop(spark: SparkSession) -> None:
 def default_session(settings: EngineSettings | None = None) -> SparkSession:
     """The active session, or else a new one that lasts until the program ends."""
     until_exit = ExitStack()
-    spark = until_exit.enter_context(open_session(settings or EngineSettings()))
+    spark = until_exit.enter_context(open_backend(settings or EngineSettings())).spark
     atexit.register(until_exit.close)
     return spark
 
@@ -95,23 +115,7 @@ def _starter(settings: EngineSettings) -> Callable[[EngineSettings, int | None, 
 
 
 def _start_sail(settings: EngineSettings, _input_bytes: int | None, cleanup: ExitStack) -> SparkSession:
-    for name, value in SAIL_ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
-    from pysail.spark import SparkConnectServer
-    from threadpoolctl import threadpool_limits
-
-    # Sail's tasks are threads of this process, and already fill the cores.
-    cleanup.enter_context(threadpool_limits(1, "blas"))
-    server = SparkConnectServer("127.0.0.1", 0)
-    server.start(background=True)
-    cleanup.callback(server.stop)
-    assert server.listening_address is not None
-    spark = _remote_session(f"sc://127.0.0.1:{server.listening_address[1]}", settings.conf)
-    _ = spark.version  # once it has answered, the server has set its own handler for Ctrl-C
-    if threading.current_thread() is threading.main_thread():
-        # That handler would shut the server down under its client, which then retries for ten minutes.
-        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
-    return spark
+    return _configured(sail.start(cleanup), settings.conf)
 
 
 def _connect(settings: EngineSettings, _input_bytes: int | None, _cleanup: ExitStack) -> SparkSession:
@@ -131,11 +135,10 @@ def _connect(settings: EngineSettings, _input_bytes: int | None, _cleanup: ExitS
                 grpc.channel_ready_future(channel).result(timeout=20)
             except grpc.FutureTimeoutError:
                 raise InputError(f"no Spark Connect server answers at {builder.endpoint}.") from None
-    return _remote_session(url, settings.conf)
+    return _configured(SparkSession.builder.remote(url).getOrCreate(), settings.conf)
 
 
-def _remote_session(url: str, conf: dict[str, str]) -> SparkSession:
-    spark = SparkSession.builder.remote(url).getOrCreate()
+def _configured(spark: SparkSession, conf: dict[str, str]) -> SparkSession:
     for key, value in conf.items():
         spark.conf.set(key, value)
     return spark

@@ -1,7 +1,7 @@
 """The errors of several models on the same rows, from one pass over them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
@@ -10,60 +10,64 @@ from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import IntegerType
 
-from recsys_spark.engine.frames import group_key
-from recsys_spark.engine.storage import union
-from recsys_spark.engine.workspace import Workspace
+from recsys_spark import core
+from recsys_spark.engine.frames import union
+from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import RecsysError
 from recsys_spark.kernels.intervals import UserErrors
 from recsys_spark.models.model import Model
-from recsys_spark.schema import HELD_OUT, IDS, RATING, USER
+from recsys_spark.results import Errors, Metrics
+from recsys_spark.schema import HELD_OUT, RATING, USER
 
-# The fewest training ratings in each band of history.
-HISTORY = {"0": 0, "1-4": 1, "5-19": 5, "20-99": 20, "100+": 100}
-USER_BAND, ITEM_BAND = "user_band", "item_band"
-
-
-@dataclass(frozen=True)
-class Metrics:
-    """Errors on some rows. `improvement` is `1 - rmse / (the RMSE of predicting the training mean)`."""
-
-    n: int
-    rmse: float
-    mae: float
-    improvement: float
-    unknown_users: int  # rows whose user was not in training
-    unknown_items: int
-    unknown: int  # rows where either was not
+HISTORY = {"0": 0, "1-4": 1, "5-19": 5, "20-99": 20, "100+": 100}  # the fewest training ratings in each band
+BASES = {"both": (True, True), "user": (True, False), "item": (False, True), "none": (False, False)}
+BANDS = ("user_ratings", "item_ratings")
 
 
 @dataclass(frozen=True)
-class Errors:
-    """Sums of errors. Predictor 0 is the training mean, and the models follow in their order."""
+class Measured:
+    """Predictor 0 is the training mean, and the models follow in their order."""
 
-    by_user: DataFrame
-    cells: list[Row]  # by HELD_OUT and the two bands of history
+    sums: DataFrame  # of errors, by HELD_OUT, user and the two bands of history
+    groups: dict[str, Row]  # "train", "test", and the test side's parts, such as "basis both"
 
-    def metrics(self, predictor: int, *, held_out: bool = True) -> Metrics | None:
-        return metrics_of([cell for cell in self.cells if cell[HELD_OUT] == held_out], predictor)
+    @staticmethod
+    def of(sums: DataFrame) -> "Measured":
+        names = sums.columns[sums.columns.index("n") :]
+        basis = F.lit(None)
+        for name, (user, item) in BASES.items():
+            basis = F.when(
+                ((F.col(BANDS[0]) > 0) == user) & ((F.col(BANDS[1]) > 0) == item), f"basis {name}"
+            ).otherwise(basis)
+        bands = [F.concat(F.lit(f"{band} "), F.get(F.lit(list(HISTORY)), F.col(band))) for band in BANDS]
+        labels = F.when(F.col(HELD_OUT), F.array(F.lit("test"), basis, *bands)).otherwise(F.array(F.lit("train")))
+        figures = {"n": F.sum("n")}
+        for index in range(len(names) // 2):
+            figures[f"rmse_{index}"] = core.rmse(F.col(f"squared_{index}"), F.col("n"))
+            figures[f"mae_{index}"] = F.sum(f"absolute_{index}") / F.sum("n")
+        grouped = sums.select(F.explode(labels).alias("label"), *names).groupBy("label")
+        rows = grouped.agg(*[figure.alias(name) for name, figure in figures.items()]).collect()
+        if not all(math.isfinite(row[name]) for row in rows for name in figures):
+            raise RecsysError("a prediction was missing or not finite, so there is no honest error to report.")
+        return Measured(sums, {row.label: row for row in rows})
 
+    def errors(self, predictor: int, group: str = "test") -> Errors:
+        row = self.groups[group]
+        return Errors(row.n, row[f"rmse_{predictor}"], row[f"mae_{predictor}"])
 
-def metrics_of(cells: Sequence[Row], predictor: int) -> Metrics | None:
-    def total(name: str, chosen: Iterable[Row] = cells) -> float:
-        return math.fsum(cell[name] for cell in chosen)
+    def metrics(self, predictor: int, side: str = "test") -> Metrics:
+        def rows(*bases: str) -> int:
+            return sum(self.groups[f"basis {basis}"].n for basis in bases if f"basis {basis}" in self.groups)
 
-    count = int(total("n"))
-    if not count:
-        return None
-    rmse, of_mean = (math.sqrt(total(f"squared_{index}") / count) for index in (predictor, 0))
-    return Metrics(
-        count,
-        rmse,
-        total(f"absolute_{predictor}") / count,
-        1 - rmse / of_mean if of_mean else 0.0,
-        int(total("n", (cell for cell in cells if cell[USER_BAND] == 0))),
-        int(total("n", (cell for cell in cells if cell[ITEM_BAND] == 0))),
-        int(total("n", (cell for cell in cells if 0 in (cell[USER_BAND], cell[ITEM_BAND])))),
-    )
+        own, of_mean = self.errors(predictor, side), self.errors(0, side).rmse
+        unknown = rows("item", "none"), rows("user", "none"), rows("user", "item", "none")
+        return Metrics(own.n, own.rmse, own.mae, 1 - own.rmse / of_mean if of_mean else 0.0, *unknown)
+
+    def breakdown(self, predictor: int) -> dict[str, dict[str, Errors]]:
+        return {
+            key: {part: self.errors(predictor, f"{key} {part}") for part in parts if f"{key} {part}" in self.groups}
+            for key, parts in {"basis": list(BASES), **{band: list(HISTORY) for band in BANDS}}.items()
+        }
 
 
 def _band(support: Column) -> Column:
@@ -73,21 +77,21 @@ def _band(support: Column) -> Column:
     return band
 
 
-def measure(work: Workspace, rows: DataFrame, models: Sequence[Model]) -> Errors:
+def measure(scope: Scope, rows: DataFrame, models: Sequence[Model]) -> Measured:
     """For models that were fitted on the same ratings."""
-    frame, predictions = rows.select(*IDS, RATING, HELD_OUT), [F.lit(models[0].mean)]
+    frame, predictions, held_out = rows, [F.lit(models[0].mean)], F.col(HELD_OUT)
     for index, model in enumerate(models):
-        frame, parts = model.join(frame, f"model_{index}_")
-        predictions.append(parts.prediction)
-    held_out = F.col(HELD_OUT)
+        found = model.join(frame, f"model_{index}_")
+        frame = found.frame
+        predictions.append(found.prediction)
     keys = {
         USER: (F.col(USER), rows.schema[USER].dataType),
-        USER_BAND: (_band(parts.user_support), IntegerType()),
-        ITEM_BAND: (_band(parts.item_support), IntegerType()),
+        BANDS[0]: (_band(found.user_support), IntegerType()),
+        BANDS[1]: (_band(found.item_support), IntegerType()),
     }
     errors = frame.select(
         held_out,
-        *[group_key(work.engine, *key, where=held_out).alias(name) for name, key in keys.items()],
+        *[scope.backend.group_key(*key, where=held_out).alias(name) for name, key in keys.items()],
         *[(prediction - F.col(RATING)).alias(f"error_{index}") for index, prediction in enumerate(predictions)],
     )
     sums = {"n": F.count("*")}
@@ -95,18 +99,20 @@ def measure(work: Workspace, rows: DataFrame, models: Sequence[Model]) -> Errors
         # A sum would skip a NULL, and so leave a row out without a word.
         error = F.coalesce(F.col(f"error_{index}"), F.lit(math.nan))
         sums |= {f"squared_{index}": F.sum(error * error), f"absolute_{index}": F.sum(F.abs(error))}
-    by_user = work.keep(errors.groupBy(HELD_OUT, *keys).agg(*[column.alias(name) for name, column in sums.items()]))
-    cells = by_user.groupBy(HELD_OUT, USER_BAND, ITEM_BAND).agg(*[F.sum(name).alias(name) for name in sums]).collect()
-    if not all(math.isfinite(cell[name]) for cell in cells for name in sums):
-        raise RecsysError("a prediction was missing or not finite, so there is no honest error to report.")
-    return Errors(by_user.where(held_out), cells)
+    return Measured.of(scope.cache(errors.groupBy(HELD_OUT, *keys).agg(*[c.alias(name) for name, c in sums.items()])))
 
 
-def user_errors(folds: Sequence[Errors]) -> UserErrors:
+def measure_all(scope: Scope, rows: DataFrame, model: Model) -> Measured:
+    return measure(scope, rows.withColumn(HELD_OUT, F.lit(True)), [model])
+
+
+def user_errors(folds: Sequence[Measured]) -> UserErrors:
     """A user is one unit however many folds they are tested in."""
-    names = ["n", *[name for name in folds[0].by_user.columns if name.startswith("squared_")]]
+    names = ["n", *[name for name in folds[0].sums.columns if name.startswith("squared_")]]
     per_user = (
-        union([fold.by_user for fold in folds]).groupBy(USER).agg(*[F.sum(n).cast("double").alias(n) for n in names])
+        union([fold.sums.where(F.col(HELD_OUT)) for fold in folds])
+        .groupBy(USER)
+        .agg(*[F.sum(n).cast("double").alias(n) for n in names])
     )
     pairs = list(combinations_with_replacement(range(len(names)), 2))
     sums = [F.sum(name) for name in names] + [F.sum(F.col(names[a]) * F.col(names[b])) for a, b in pairs]

@@ -1,4 +1,4 @@
-"""The aggregates that the report draws. None grows with the number of ratings."""
+"""Works out what the report draws."""
 
 import json
 from collections.abc import Mapping
@@ -8,12 +8,14 @@ from operator import itemgetter
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from recsys_spark.engine.storage import union
+from recsys_spark.engine.frames import union
 from recsys_spark.evaluation.comparison import Fold
-from recsys_spark.io.cells import ids
 from recsys_spark.models.model import Model
-from recsys_spark.models.ranking import Ranking, top_lists
-from recsys_spark.schema import BIAS, HELD_OUT, IDS, ITEM, PREDICTION, RANK, RATING, SUPPORT, TITLE, USER, Json
+from recsys_spark.ranking.lists import top_lists
+from recsys_spark.read import ids
+from recsys_spark.results import Profile, Row
+from recsys_spark.schema import BIAS, HELD_OUT, IDS, ITEM, PREDICTION, RANK, RATING, SUPPORT, TITLE, USER
+from recsys_spark.settings import Ranking
 
 RATING_STEPS, PREDICTION_STEPS, BIAS_STEPS = 200, 20, 40
 EXTREMES, SAMPLE_USERS, SAMPLE_LIST = 8, 3, 5
@@ -25,11 +27,11 @@ def _step(value: Column, low: float, high: float, steps: int) -> Column:
     return F.rint((value - low) / ((high - low) or 1.0) * steps).cast("int")
 
 
-def _records(frame: DataFrame) -> list[Json]:
+def _records(frame: DataFrame) -> list[Row]:
     return [row.asDict() for row in frame.collect()]
 
 
-def _together(frames: Mapping[str, DataFrame]) -> dict[str, list[Json]]:
+def _together(frames: Mapping[str, DataFrame]) -> dict[str, list[Row]]:
     """The rows of several small frames, from one job."""
     tagged = union(
         [
@@ -54,68 +56,66 @@ def _titled(frame: DataFrame, catalogue: DataFrame | None) -> DataFrame:
     return frame.join(titles, ITEM, "left").withColumn(TITLE, F.coalesce(F.col(TITLE), own))
 
 
-def _sample_lists(fold: Fold, model: Model, catalogue: DataFrame | None) -> list[Json]:
-    ratings, side = fold.training.ratings, model.user_side
-    with_room = side.frame.where(F.col(SUPPORT) < model.item_side.count)
-    chosen = with_room.orderBy(F.xxhash64(ids.key(side.frame, USER))).limit(SAMPLE_USERS).select(USER).collect()
+def _sample_lists(fold: Fold, model: Model, catalogue: DataFrame | None) -> list[Row]:
+    ratings, users = fold.training.ratings, model.learned.users
+    with_room = users.where(F.col(SUPPORT) < model.facts[ITEM].count)
+    chosen = with_room.orderBy(F.xxhash64(ids.key(users, USER))).limit(SAMPLE_USERS).select(USER).collect()
     if not chosen:
         return []
     is_chosen = F.col(USER).isin([row[USER] for row in chosen])
-    few = replace(model, user_side=replace(side, frame=side.frame.where(is_chosen), count=len(chosen)))
-    with model.work.child() as work:
-        lists = top_lists(work, few, ratings.frame.where(is_chosen), 0, Ranking(top=SAMPLE_LIST))
+    few = replace(model, learned=replace(model.learned, users=users.where(is_chosen)))
+    with model.scope.child() as scope:
+        lists = top_lists(scope, few, ratings.frame.where(is_chosen), 0, Ranking(top=SAMPLE_LIST))
         shown = _titled(lists, catalogue).select(F.col(USER).cast("string"), RANK, TITLE, PREDICTION)
         return sorted(_records(shown), key=lambda row: (row[USER], row[RANK]))
 
 
-def _working(fold: Fold, model: Model, catalogue: DataFrame | None) -> list[Json] | None:
+def _working(fold: Fold, model: Model, catalogue: DataFrame | None) -> list[Row]:
     """Every cell of a matrix small enough to check by hand."""
     users, items = fold.training.users.count_with_held_out, fold.training.items.count_with_held_out
     if users > MOST_WORKED_USERS or items > MOST_WORKED_ITEMS:
-        return None
+        return []
     rows = fold.rows.select(*IDS, RATING, HELD_OUT)
     grid = rows.select(USER).distinct().crossJoin(rows.select(ITEM).distinct()).join(rows, list(IDS), "left")
-    joined, parts = model.join(grid)
-    values = {name: getattr(parts, name) for name in ("user_bias", "item_bias", "factor_term", "unclamped", PREDICTION)}
-    cells = joined.select(*IDS, RATING, HELD_OUT, *[value.alias(name) for name, value in values.items()])
+    parts = model.join(grid)
+    values = parts.terms | {"unclamped": parts.unclamped, PREDICTION: parts.prediction}
+    cells = parts.frame.select(*IDS, RATING, HELD_OUT, *[value.alias(name) for name, value in values.items()])
     return _records(ids.ordered(_titled(cells, catalogue), ITEM, USER))
 
 
-def profile(fold: Fold, name: str, catalogue: DataFrame | None) -> Json:
+def profile(fold: Fold, name: str, catalogue: DataFrame | None) -> Profile:
     model, ratings, rating, bias = fold.models[name], fold.training.ratings, F.col(RATING), F.col(BIAS)
-    sides, items = {"user_biases": model.user_side, "item_biases": model.item_side}, model.item_side
+    sides, items = {"user_biases": model.learned.users, "item_biases": model.learned.items}, model.facts[ITEM]
     # One enthusiast's five stars would otherwise head the list.
     fewest = min(20, max(1, model.rating_count // items.count // 2))
-    titled = _titled(items.frame.where(F.col(SUPPORT) >= fewest), catalogue).select(TITLE, BIAS, SUPPORT)
+    titled = _titled(model.learned.items.where(F.col(SUPPORT) >= fewest), catalogue).select(TITLE, BIAS, SUPPORT)
     shown = max(1, min(EXTREMES, items.count // 2))
-    joined, parts = model.join(fold.rows.where(F.col(HELD_OUT)).select(*IDS, RATING))
+    parts = model.join(fold.rows.where(F.col(HELD_OUT)))
     predicted = {"predicted": F.avg(parts.prediction), "actual": F.avg(rating), "spread": F.stddev_pop(rating)}
     found = _together(
         {
             "ratings": _histogram(
                 ratings.frame, rating, (ratings.low, ratings.high), RATING_STEPS, rating=F.avg(rating)
             ),
-            "calibration": _histogram(joined, parts.prediction, model.scale, PREDICTION_STEPS, **predicted),
+            "calibration": _histogram(parts.frame, parts.prediction, model.scale, PREDICTION_STEPS, **predicted),
             "highest": titled.orderBy(bias.desc(), TITLE).limit(shown),
             "lowest": titled.orderBy(bias, TITLE).limit(shown),
-            **{key: side.frame.agg(F.min(bias).alias("low"), F.max(bias).alias("high")) for key, side in sides.items()},
+            **{key: side.agg(F.min(bias).alias("low"), F.max(bias).alias("high")) for key, side in sides.items()},
         }
     )
     ranges = {key: (found[key][0]["low"], found[key][0]["high"]) for key in sides}
-    found |= _together({key: _histogram(side.frame, bias, ranges[key], BIAS_STEPS) for key, side in sides.items()})
+    found |= _together({key: _histogram(side, bias, ranges[key], BIAS_STEPS) for key, side in sides.items()})
     for key, (low, high) in ranges.items():
         width = (high - low) / BIAS_STEPS
         found[key] = [row | {BIAS: low + row["step"] * width, "width": width} for row in found[key]]
-    return {
-        "model": name,
-        "mean": model.mean,
-        "scale": list(model.scale),
+    return Profile(
+        name,
+        model.mean,
+        list(model.scale),
         **{key: sorted(found[key], key=itemgetter("step")) for key in ("ratings", "calibration", *sides)},
-        "extremes": {
-            "fewest_ratings": fewest,
-            "highest": sorted(found["highest"], key=lambda row: (-row[BIAS], row[TITLE])),
-            "lowest": sorted(found["lowest"], key=itemgetter(BIAS, TITLE)),
-        },
-        "lists": _sample_lists(fold, model, catalogue),
-        "working": _working(fold, model, catalogue),
-    }
+        fewest_ratings=fewest,
+        highest=sorted(found["highest"], key=lambda row: (-row[BIAS], row[TITLE])),
+        lowest=sorted(found["lowest"], key=itemgetter(BIAS, TITLE)),
+        lists=_sample_lists(fold, model, catalogue),
+        working=_working(fold, model, catalogue),
+    )

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys_spark.kernels.blocks import Array, Rows, group, stable_order
+from recsys_spark.kernels.blocks import Array, Csr, group, stable_order
 
-ENTRIES_A_BATCH = 16_384  # what is gathered for a batch stays in the processor's cache
-ROWS_A_BATCH = 1024
+ENTRIES_PER_BATCH = 16_384  # what is gathered for a batch stays in the processor's cache
+ROWS_PER_BATCH = 1024
 PADDING = -1  # so every table that is gathered from ends in a row of zeros
 
 
@@ -26,14 +26,14 @@ def padded(table: Array) -> Array:
     return result
 
 
-def batches_of(matrix: Rows) -> Iterator[Batch]:
+def batches_of(matrix: Csr) -> Iterator[Batch]:
     counts = matrix.counts
     order = stable_order(counts)
     lengths = counts[order]
     first = 0
     while first < len(order):
         similar = int(np.searchsorted(lengths, lengths[first] * 9 // 8, side="right"))
-        room = min(ROWS_A_BATCH, max(1, ENTRIES_A_BATCH // int(lengths[first])))
+        room = min(ROWS_PER_BATCH, max(1, ENTRIES_PER_BATCH // int(lengths[first])))
         rows = order[first : min(similar, first + room)]
         offsets = np.arange(counts[rows[-1]])
         real = offsets < counts[rows, None]
@@ -52,10 +52,10 @@ class BatchedBlock:
     by_item: list[Batch]
 
 
-def pack(ratings: Rows) -> BatchedBlock:
+def pack(ratings: Csr) -> BatchedBlock:
     transposed = group(ratings.columns, ratings.owners(), ratings.values)
     touched = np.flatnonzero(transposed.counts)
-    transposed = Rows.from_counts(transposed.counts[touched], transposed.columns, transposed.values)
+    transposed = Csr.from_counts(transposed.counts[touched], transposed.columns, transposed.values)
     return BatchedBlock(ratings.counts, list(batches_of(ratings)), touched, list(batches_of(transposed)))
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from recsys_spark.kernels.blocks import Array, Blocks, Fit, Rows, Sums
+from recsys_spark.kernels.blocks import Array, Blocks, Csr, Fit, Sums
 
 MAX_SWEEPS = 100
 CONVERGED = 1e-3  # root mean square move of the item biases in a sweep, in standard deviations of the ratings
@@ -27,7 +27,7 @@ class BiasBlock:
     totals: Array
 
 
-def pack(ratings: Rows) -> BiasBlock:
+def pack(ratings: Csr) -> BiasBlock:
     return BiasBlock(ratings.starts, ratings.columns, ratings.sums(ratings.values))
 
 

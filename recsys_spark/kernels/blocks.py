@@ -17,7 +17,7 @@ B_co = TypeVar("B_co", covariant=True)
 
 
 @dataclass(frozen=True)
-class Rows:
+class Csr:
     """A sparse matrix: row r has `columns[starts[r]:starts[r + 1]]`, and `values` alike."""
 
     starts: Array
@@ -25,8 +25,8 @@ class Rows:
     values: Array
 
     @staticmethod
-    def from_counts(counts: Array, columns: Array, values: Array) -> "Rows":
-        return Rows(np.concatenate([[0], np.cumsum(counts, dtype=np.int64)]), columns, values)
+    def from_counts(counts: Array, columns: Array, values: Array) -> "Csr":
+        return Csr(np.concatenate([[0], np.cumsum(counts, dtype=np.int64)]), columns, values)
 
     @property
     def counts(self) -> Array:
@@ -40,12 +40,12 @@ class Rows:
         """Adds up `entries` by row. No row may be empty."""
         return np.add.reduceat(entries, self.starts[:-1], dtype=np.float64)
 
-    def take(self, rows: Array) -> "Rows":
+    def take(self, rows: Array) -> "Csr":
         counts = self.starts[rows + 1] - self.starts[rows]
         ends = np.cumsum(counts)
         entries = np.repeat(self.starts[rows] - (ends - counts), counts)
         entries += np.arange(len(entries))
-        return Rows.from_counts(counts, self.columns[entries], self.values[entries])
+        return Csr.from_counts(counts, self.columns[entries], self.values[entries])
 
 
 def stable_order(keys: Array) -> Array:
@@ -57,17 +57,17 @@ def stable_order(keys: Array) -> Array:
     return packed
 
 
-def group(keys: Array, columns: Array, values: Array) -> Rows:
+def group(keys: Array, columns: Array, values: Array) -> Csr:
     """Row k gets the entries whose key is k."""
     order = slice(None) if (keys[1:] >= keys[:-1]).all() else stable_order(keys)
-    return Rows.from_counts(np.bincount(keys), columns[order], values[order])
+    return Csr.from_counts(np.bincount(keys), columns[order], values[order])
 
 
-def merge(keys: Array, pieces: Rows) -> Rows:
+def merge(keys: Array, pieces: Csr) -> Csr:
     """Row k gets the entries of all the pieces whose key is k."""
     ordered = pieces if (keys[1:] >= keys[:-1]).all() else pieces.take(stable_order(keys))
     counts = np.bincount(keys, weights=pieces.counts).astype(np.int64)
-    return Rows.from_counts(counts, ordered.columns, ordered.values)
+    return Csr.from_counts(counts, ordered.columns, ordered.values)
 
 
 class Sums(NamedTuple):

@@ -12,11 +12,11 @@ from functools import partial
 import numpy as np
 
 from recsys_spark.kernels import noise, svd
-from recsys_spark.kernels.batched import ROWS_A_BATCH, Batch, BatchedBlock, gathered_sums, padded, solve_systems
+from recsys_spark.kernels.batched import ROWS_PER_BATCH, Batch, BatchedBlock, gathered_sums, padded, solve_systems
 from recsys_spark.kernels.blocks import Array, Blocks, Fit, Sums
 
 SVD_RANK = 16
-IDS_A_FEATURE = 4  # tiny data gets fewer features: with as many as ids they would only memorise
+IDS_PER_FEATURE = 4  # tiny data gets fewer features: with as many as ids they would only memorise
 STARTING_SPREAD, STARTING_PRECISION, STARTING_TAU = 0.1, 8.0, 1.3
 HELD_SWEEPS = 2
 FEATURE_RIDGE = 10.0
@@ -86,7 +86,7 @@ def _runs(batches: list[Batch]) -> Iterator[list[Batch]]:
     for batch in batches:
         run.append(batch)
         rows += len(batch.rows)
-        if rows >= ROWS_A_BATCH // 2:
+        if rows >= ROWS_PER_BATCH // 2:
             yield run
             run, rows = [], 0
     if run:
@@ -141,8 +141,8 @@ def solve_items(features: Array, prior: Prior, tau: float, items: slice, triangl
     row, column = np.triu_indices(size + 1)
     twice_off_diagonal = np.where(row == column, 1, 2).astype(np.float32)
     result = np.empty((len(triangles), 2 * size + 1), np.float32)
-    for first in range(0, len(triangles), ROWS_A_BATCH):
-        rows = slice(first, first + ROWS_A_BATCH)
+    for first in range(0, len(triangles), ROWS_PER_BATCH):
+        rows = slice(first, first + ROWS_PER_BATCH)
         packed = np.ascontiguousarray(triangles[rows].T)
         equations = np.zeros((size + 1, size + 1, packed.shape[1]), np.float32)
         equations[row, column] = packed
@@ -170,7 +170,7 @@ def fit(
     seed: int,
 ) -> Fit[BatchedBlock]:
     prints = noise.fingerprints(blocks, item_counts, seed)
-    svd_rank = max(1, min(SVD_RANK, min(user_count, len(item_counts)) // IDS_A_FEATURE))
+    svd_rank = max(1, min(SVD_RANK, min(user_count, len(item_counts)) // IDS_PER_FEATURE))
     start = noise.unit_noise(prints, svd_rank + svd.SPARE_COLUMNS, stream=0)
     vectors, singular_values = svd.item_vectors(blocks, item_counts, start, svd_rank)
     damped = vectors * item_counts[:, None] ** -0.25

@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_spark.kernels.blocks import Array, Rows, group, merge, stable_order
+from recsys_spark.kernels.blocks import Array, Csr, group, merge, stable_order
 
-ROWS_A_CHUNK = 2_000_000
+ROWS_PER_CHUNK = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,10 @@ class Histories:
     """Row k of `ratings` is by `users[k]`. Its columns are item numbers, with -1 for an unknown item."""
 
     users: pa.Array
-    ratings: Rows
+    ratings: Csr
 
 
-def chunks(batches: Iterable[pa.RecordBatch], rows: int = ROWS_A_CHUNK) -> Iterator[pa.Table]:
+def chunks(batches: Iterable[pa.RecordBatch], rows: int = ROWS_PER_CHUNK) -> Iterator[pa.Table]:
     held: list[pa.RecordBatch] = []
     size = 0
     for batch in batches:
@@ -77,7 +77,7 @@ def joined(parts: Iterable[Histories]) -> Histories:
         np.concatenate([getattr(part.ratings, name) for part in held]) for name in ("counts", "columns", "values")
     )
     held.clear()
-    return Histories(users, merge(owners, Rows.from_counts(counts, columns, values)))
+    return Histories(users, merge(owners, Csr.from_counts(counts, columns, values)))
 
 
 def list_column(matrix: Array) -> pa.Array:

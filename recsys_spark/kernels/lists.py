@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsys_spark.kernels.batched import batches_of, multiply, padded
-from recsys_spark.kernels.blocks import Array, Rows
-from recsys_spark.kernels.ranking import Candidates, top_items
+from recsys_spark.kernels.blocks import Array, Csr
+from recsys_spark.kernels.top_n import Candidates, top_items
 
 LIST_ENTRIES_AT_ONCE = 200_000
 
@@ -19,13 +19,11 @@ class Lists:
     users: Array
     ranks: Array
     items: Array
-    offsets: Array  # the unclamped prediction minus the mean
     scores: Array
 
 
 @dataclass(frozen=True)
 class Ranker:
-    vectors: Array
     top: int
     general: Candidates  # by popularity, or by predicted rating
     personal: Candidates | None  # by what each user tends to pick
@@ -38,13 +36,11 @@ class Ranker:
         top = max(1, min(top, int(allowed.sum())))
         general = Candidates.of(vectors, None if by_rating else (support / support.sum())[:, None], allowed, sd)
         if picks is None or by_rating:
-            return Ranker(vectors, top, general, None, None)
+            return Ranker(top, general, None, None)
         weight = np.maximum(support, 1)[:, None] ** 0.25
-        return Ranker(
-            vectors, top, general, Candidates.of(vectors, picks * weight, allowed, sd), padded(picks / weight)
-        )
+        return Ranker(top, general, Candidates.of(vectors, picks * weight, allowed, sd), padded(picks / weight))
 
-    def lists(self, users: Array, known: Array, histories: Rows) -> Iterator[Lists]:
+    def lists(self, users: Array, known: Array, histories: Csr) -> Iterator[Lists]:
         """`users` holds each one's bias and factors. No history may be empty, but -1 stands for no item."""
         step = max(1, LIST_ENTRIES_AT_ONCE // self.top)
         for first in range(0, len(users), step):
@@ -59,17 +55,15 @@ class Ranker:
             rest = np.flatnonzero(~is_personal)
             yield self._rank(self.general, users, rows[rest], np.ones((len(rest), 1)), seen.take(rest))
 
-    def _rank(self, candidates: Candidates, users: Array, rows: Array, tastes: Array, seen: Rows) -> Lists:
+    def _rank(self, candidates: Candidates, users: Array, rows: Array, tastes: Array, seen: Csr) -> Lists:
         scores, items = top_items(candidates, users[rows], tastes, seen, self.top)
         row, place = np.nonzero(items >= 0)
-        user, item = users[rows[row]], self.vectors[items[row, place]]
-        offsets = user[:, 0] + item[:, 0] + np.einsum("ij,ij->i", user[:, 1:], item[:, 1:])
-        return Lists(rows[row], (place + 1).astype(np.int32), items[row, place], offsets, scores[row, place])
+        return Lists(rows[row], (place + 1).astype(np.int32), items[row, place], scores[row, place])
 
 
-def _without_repeats(histories: Rows) -> Rows:
+def _without_repeats(histories: Csr) -> Csr:
     pairs = (histories.owners().astype(np.int64) << 32) | (histories.columns + 1)
     pairs.sort()
     pairs = pairs[np.diff(pairs, prepend=-1) > 0]
     columns = (pairs & 0xFFFFFFFF).astype(np.int32) - 1
-    return Rows.from_counts(np.bincount(pairs >> 32), columns, np.zeros(len(pairs), np.int8))
+    return Csr.from_counts(np.bincount(pairs >> 32), columns, np.zeros(len(pairs), np.int8))

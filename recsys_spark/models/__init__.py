@@ -1,11 +1,17 @@
-"""One file a model. Listing a model here puts it in every command, the settings and the contract tests."""
+"""One file a model. Naming it in `settings.MODEL_NAMES` puts it in every command, the help and the contract tests."""
 
-from recsys_spark.models.baseline import Baseline
-from recsys_spark.models.factors import Factors
-from recsys_spark.models.mean import Mean
+from importlib import import_module
+
 from recsys_spark.models.recipe import Recipe
-from recsys_spark.models.regularized import Regularized
+from recsys_spark.options import suggestion
+from recsys_spark.settings import MODEL_NAMES
 
-__all__ = ["MODELS", "Baseline", "Factors", "Mean", "Recipe", "Regularized"]
+__all__ = ["MODELS", "Recipe", "unknown_model"]
 
-MODELS: dict[str, type[Recipe]] = {model.name: model for model in (Mean, Baseline, Regularized, Factors)}
+MODELS: dict[str, type[Recipe]] = {
+    name: getattr(import_module(f"{__name__}.{name}"), name.capitalize()) for name in MODEL_NAMES
+}
+
+
+def unknown_model(name: str) -> str:
+    return f'model "{name}" does not exist{suggestion(name, list(MODELS))}'

@@ -1,12 +1,48 @@
 from dataclasses import dataclass
 from functools import partial
 
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from recsys_spark.fitting.iterative import Items, learn_on_blocks
+from recsys_spark.fitting.learned import Joined
+from recsys_spark.fitting.training import TrainingSet
 from recsys_spark.kernels import batched, factors
-from recsys_spark.models.iterative import Items, learn_on_blocks
 from recsys_spark.models.recipe import Learned, Recipe
-from recsys_spark.models.training import TrainingSet
+from recsys_spark.schema import FACTORS, ITEM, USER
 
 MAX_RANK = 256
+
+
+def _total(terms: list[Column]) -> Column:
+    """Added in halves, since an engine's planner gives up on a long chain."""
+    middle = len(terms) // 2
+    return _total(terms[:middle]) + _total(terms[middle:]) if middle else terms[0]
+
+
+@dataclass(frozen=True)
+class LearnedFactors(Learned):
+    """Each row has FACTORS too."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.unknown_user) - 1
+
+    def values(self, role: str) -> dict[str, Column]:
+        own = [F.get(FACTORS, index).cast("double") for index in range(self.rank)]
+        with_unknown = _total(
+            [a * b for a, b in zip(own, self.unknown(ITEM if role == USER else USER)[1:], strict=True)]
+        )
+        return super().values(role) | {str(k): factor for k, factor in enumerate(own)} | {"with_unknown": with_unknown}
+
+    def terms(self, pairs: Joined) -> dict[str, Column]:
+        both = _total([pairs.value(USER, str(k)) * pairs.value(ITEM, str(k)) for k in range(self.rank)])
+        neither = sum(p * q for p, q in zip(self.unknown_user[1:], self.unknown_item[1:], strict=True))
+        term = F.coalesce(both, pairs.value(USER, "with_unknown"), pairs.value(ITEM, "with_unknown"), F.lit(neither))
+        return super().terms(pairs) | {"factor_term": pairs.computed_once("factor_term", term)}
+
+    def is_whole(self, role: str) -> Column:
+        return super().is_whole(role) & (F.size(FACTORS) == self.rank) & (F.abs(F.array_max(FACTORS)) < float("inf"))
 
 
 @dataclass(frozen=True)
@@ -18,6 +54,7 @@ class Factors(Recipe):
     """
 
     name = "factors"
+    learns = LearnedFactors
 
     rank: int = 16
     sweeps: int = 20
@@ -31,7 +68,7 @@ class Factors(Recipe):
         }
 
     def learn(self, training: TrainingSet) -> Learned:
-        items = Items.of(training, numbers_an_item=max(factors.sums_width(self.rank), 160))
+        items = Items.of(training, numbers_per_item=max(factors.sums_width(self.rank), 160))
         fit = partial(
             factors.fit,
             item_counts=items.counts,
@@ -41,4 +78,4 @@ class Factors(Recipe):
             sweeps=self.sweeps,
             seed=self.seed,
         )
-        return learn_on_blocks(training, items, batched.pack, fit)
+        return LearnedFactors(**vars(learn_on_blocks(training, items, batched.pack, fit)))

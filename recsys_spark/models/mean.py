@@ -2,9 +2,9 @@ from dataclasses import dataclass
 
 from pyspark.sql import functions as F
 
+from recsys_spark.fitting.training import TrainingSet
 from recsys_spark.models.recipe import Learned, Recipe
-from recsys_spark.models.training import OFFSET, TrainingSet
-from recsys_spark.schema import BIAS
+from recsys_spark.schema import BIAS, OFFSET
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""What a model has learned, and the one place where that becomes a clamped prediction."""
+"""A fitted model, and the one place where its terms become a clamped prediction."""
 
+import json
 import os
 from dataclasses import dataclass, replace
 from typing import Any, overload
@@ -7,144 +8,110 @@ from typing import Any, overload
 import pandas as pd
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType
 
-from recsys_spark.engine.frames import joinable, to_pandas
-from recsys_spark.engine.workspace import Engine, Workspace
-from recsys_spark.io.cells import ids
-from recsys_spark.io.lists import PLACE, Rows, lazy_pairs
-from recsys_spark.io.options import InputOptions
-from recsys_spark.io.outputs import Output
-from recsys_spark.io.sources import Frame, from_pandas
-from recsys_spark.schema import BASIS, BIAS, FACTORS, PREDICTION, SUPPORT
+from recsys_spark import core
+from recsys_spark.engine.frames import to_pandas
+from recsys_spark.engine.scope import Scope
+from recsys_spark.engine.session import library_scope
+from recsys_spark.fitting.learned import Joined, Learned
+from recsys_spark.fitting.training import IdFacts
+from recsys_spark.read import ids
+from recsys_spark.read.side_inputs import PLACE, Pairs, lazy_pairs
+from recsys_spark.read.sources import Frame, from_pandas
+from recsys_spark.records import to_json
+from recsys_spark.results import ModelSummary, SideSummary
+from recsys_spark.schema import BASIS, IDS, ITEM, PREDICTION, SUPPORT, USER
+from recsys_spark.settings import InputOptions
+from recsys_spark.version import __version__
+from recsys_spark.write.outputs import MANIFEST, Output
 
+FORMAT, FORMAT_VERSION = "recsys-spark model", 1
 ROW_NUMBER = "recsys_row_number"
 
 
-def basis(user_known: Column, item_known: Column) -> Column:
-    return F.when(user_known & item_known, "both").when(user_known, "user").when(item_known, "item").otherwise("none")
-
-
-def _total(terms: list[Column]) -> Column:
-    """Added in halves, since an engine's planner gives up on a long chain."""
-    middle = len(terms) // 2
-    return terms[0] if len(terms) == 1 else _total(terms[:middle]) + _total(terms[middle:])
-
-
 @dataclass(frozen=True)
-class Parameters:
-    """What was learned about the users, or about the items."""
+class Predicted:
+    """Pairs that a model has been joined to, and columns of that frame."""
 
-    role: str
     frame: DataFrame
-    count: int
-    id_bytes: int
-    id_type: DataType
-    unknown: tuple[float, ...]  # the bias and factors of an id that was not in training
-    has_floats: bool  # some id is written like 7.0, and so is not 7
-
-    @property
-    def rank(self) -> int:
-        return len(self.unknown) - 1
-
-    @property
-    def table(self) -> DataFrame:
-        """With ids of the type that they came in."""
-        return self.frame.withColumn(self.role, F.col(self.role).cast(self.id_type))
-
-    def join(self, engine: Engine, pairs: DataFrame, prefix: str, other: "Parameters") -> DataFrame:
-        """Adds this side's values to pairs, under names that start with `prefix`."""
-        factors = [F.get(FACTORS, index).cast("double") for index in range(self.rank)]
-        columns = [F.col(name).alias(prefix + name) for name in (SUPPORT, BIAS)]
-        columns += [factor.alias(f"{prefix}{index}") for index, factor in enumerate(factors)]
-        if factors:
-            with_unknown = _total([factor * value for factor, value in zip(factors, other.unknown[1:], strict=True)])
-            columns.append(with_unknown.alias(f"{prefix}with_unknown"))
-        table = ids.converted(self.frame, self.role, pairs.schema[self.role].dataType).select(self.role, *columns)
-        size = self.count * (40 + self.id_bytes + 8 * len(columns))
-        if ids.is_text(pairs, self.role) and not self.has_floats:
-            pairs = pairs.withColumn(self.role, ids.without_point(F.col(self.role)))
-        return pairs.join(joinable(engine, table, size), self.role, "left")
-
-
-@dataclass(frozen=True)
-class Parts:
-    """Columns of a frame that a model has been joined to."""
-
     user_support: Column  # NULL for an unknown id
     item_support: Column
-    user_bias: Column
-    item_bias: Column
-    factor_term: Column
+    terms: dict[str, Column]
     unclamped: Column
     prediction: Column
 
     @property
     def basis(self) -> Column:
-        return basis(self.user_support.isNotNull(), self.item_support.isNotNull())
+        user, item = self.user_support.isNotNull(), self.item_support.isNotNull()
+        return F.when(user & item, "both").when(user, "user").when(item, "item").otherwise("none")
 
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    """A fitted model: `mean + user bias + item bias + user factors · item factors`, clamped to `scale`."""
+    """Predicts `mean` plus the terms of what it has `learned`, clamped to `scale`."""
 
-    work: Workspace
+    scope: Scope
     name: str
     settings: dict[str, Any]
     mean: float
     sd: float
     scale: tuple[float, float]
     rating_count: int
-    user_side: Parameters
-    item_side: Parameters
-    details: dict[str, float]  # what the fit chose for itself
+    learned: Learned
+    facts: dict[str, IdFacts]
 
     def __repr__(self) -> str:
-        return f"<{self.name} model of {self.user_side.count:,} users and {self.item_side.count:,} items>"
+        return f"<{self.name} model of {self.facts[USER].count:,} users and {self.facts[ITEM].count:,} items>"
+
+    def table(self, role: str) -> DataFrame:
+        """With ids of the type that they came in."""
+        return self.learned.table(role).withColumn(role, F.col(role).cast(self.facts[role].id_type))
 
     @property
     def users(self) -> DataFrame:
         """Each training user's `user_id`, `support` (number of ratings), `bias` and any `factors`."""
-        return self.user_side.table
+        return self.table(USER)
 
     @property
     def items(self) -> DataFrame:
         """The same for items."""
-        return self.item_side.table
+        return self.table(ITEM)
 
     @property
-    def known_ids(self) -> dict[str, DataFrame]:
-        return {side.role: side.frame for side in (self.user_side, self.item_side)}
+    def details(self) -> dict[str, float]:
+        """What the fit chose for itself."""
+        return self.learned.details
 
-    def join(self, pairs: DataFrame, prefix: str = "") -> tuple[DataFrame, Parts]:
+    @property
+    def summary(self) -> ModelSummary:
+        sides = [SideSummary(self.facts[r].count, self.facts[r].id_bytes, list(self.learned.unknown(r))) for r in IDS]
+        numbers = self.mean, self.sd, list(self.scale), self.rating_count
+        return ModelSummary(self.name, self.settings, *numbers, self.details, *sides)
+
+    def join(self, pairs: DataFrame, prefix: str = "recsys_") -> Predicted:
         """For pairs whose ids are of an inner type."""
-        users, items, user, item = self.user_side, self.item_side, f"{prefix}user_", f"{prefix}item_"
-        joined = items.join(self.work.engine, users.join(self.work.engine, pairs, user, items), item, users)
-        user_bias = F.coalesce(F.col(user + BIAS), F.lit(users.unknown[0]))
-        item_bias = F.coalesce(F.col(item + BIAS), F.lit(items.unknown[0]))
-        factor_term = F.lit(0.0)
-        if users.rank:
-            known = _total([F.col(f"{user}{index}") * F.col(f"{item}{index}") for index in range(users.rank)])
-            neither = sum(p * q for p, q in zip(users.unknown[1:], items.unknown[1:], strict=True))
-            term = F.coalesce(known, F.col(f"{user}with_unknown"), F.col(f"{item}with_unknown"), F.lit(neither))
-            joined, factor_term = joined.withColumn(f"{prefix}factor_term", term), F.col(f"{prefix}factor_term")
-        unclamped = self.mean + user_bias + item_bias + factor_term
-        supports = F.col(user + SUPPORT), F.col(item + SUPPORT)
-        return joined, Parts(*supports, user_bias, item_bias, factor_term, unclamped, self.clamp(unclamped))
+        for role, facts in self.facts.items():
+            values = {SUPPORT: F.col(SUPPORT), **self.learned.values(role)}
+            table = ids.converted(self.learned.table(role), role, pairs.schema[role].dataType)
+            table = table.select(role, *[value.alias(f"{prefix}{role}_{name}") for name, value in values.items()])
+            if ids.is_text(pairs, role) and not facts.has_floats:
+                pairs = pairs.withColumn(role, ids.without_point(F.col(role)))
+            size = facts.count * (40 + facts.id_bytes + 8 * len(values))
+            pairs = core.join_back(pairs, self.scope.backend.joinable(table, size), by=role)
+        joined = Joined(pairs, prefix)
+        terms = self.learned.terms(joined)
+        unclamped = sum(terms.values(), F.lit(self.mean))
+        supports = [joined.value(role, SUPPORT) for role in IDS]
+        return Predicted(joined.frame, supports[0], supports[1], terms, unclamped, core.clamp(unclamped, *self.scale))
 
-    def clamp(self, unclamped: Column) -> Column:
-        # Adding `0 * unclamped` keeps a NULL or NaN visible, which least and greatest would turn into a rating.
-        return F.least(F.lit(self.scale[1]), F.greatest(F.lit(self.scale[0]), unclamped)) + 0 * unclamped
-
-    def score(self, pairs: Rows, *, explain: bool = False) -> DataFrame:
+    def score(self, pairs: Pairs, *, explain: bool = False) -> DataFrame:
         """The pairs' own columns, then ours. One of theirs that has a name of ours gets `input_` before it."""
-        joined, parts = self.join(pairs.frame)
-        added = {PREDICTION: parts.prediction, BASIS: parts.basis}
+        found = self.join(pairs.frame)
+        added = {PREDICTION: found.prediction, BASIS: found.basis}
         if explain:
-            added["mean"] = F.lit(self.mean)
-            added |= {name: getattr(parts, name) for name in ("user_bias", "item_bias", "factor_term", "unclamped")}
-        added |= {name: F.col(name) for name in PLACE if name in joined.columns}
-        return joined.select(*pairs.own_columns(avoiding=added), *[c.alias(name) for name, c in added.items()])
+            added |= {"mean": F.lit(self.mean), **found.terms, "unclamped": found.unclamped}
+        added |= {name: F.col(name) for name in PLACE if name in pairs.frame.columns}
+        return found.frame.select(*pairs.own_columns(avoiding=added), *[c.alias(name) for name, c in added.items()])
 
     @overload
     def predict(self, pairs: pd.DataFrame, *, explain: bool = False, **options: Any) -> pd.DataFrame: ...
@@ -164,25 +131,33 @@ class Model:
             return replace(self, scale=reading.scale).predict(pairs, explain=explain, **options)
         if not isinstance(pairs, pd.DataFrame):
             return self.score(lazy_pairs(pairs, reading), explain=explain)
-        with self.work.child() as work:
-            numbered = lazy_pairs(from_pandas(work, pairs.assign(**{ROW_NUMBER: range(len(pairs))})), reading)
+        with self.scope.child() as scope:
+            numbered = lazy_pairs(from_pandas(scope, pairs.assign(**{ROW_NUMBER: range(len(pairs))})), reading)
             scored = to_pandas(self.score(numbered, explain=explain)).sort_values(ROW_NUMBER)
         added = scored.iloc[:, len(numbered.names) :].set_axis(pairs.index)
         return pd.concat([pairs.rename(columns={name: f"input_{name}" for name in added}), added], axis=1)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Writes Parquet tables and a JSON manifest. A failed write leaves any earlier model there whole."""
-        from recsys_spark.models.saved import write_model  # which needs this module
+        with Output.claim(self.scope, os.fspath(path), "model", overwrite=overwrite).replacing() as folder:
+            self.write(folder)
 
-        with Output.claim(self.work, os.fspath(path), "model", overwrite=overwrite).replacing() as folder:
-            write_model(self, folder)
+    def write(self, folder: str) -> None:
+        """Into a new folder. The manifest goes last, so a model that has one is whole."""
+        backend = self.scope.backend
+        for name, table in (self.learned.tables | {"users": self.users, "items": self.items}).items():
+            backend.write_parquet(self.scope, table, f"{folder}/{name}")
+        manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__}
+        manifest |= to_json(self.summary) | {"state": self.learned.state, "tables": list(self.learned.tables)}
+        text = json.dumps(manifest, indent=2, allow_nan=False)
+        backend.files(backend.uri(folder)).write_text(f"{folder}/{MANIFEST}", text + "\n")
 
-    def frozen(self) -> "Model":
+    def checkpointed(self) -> "Model":
         """A copy that depends on no input, and lasts until it is released."""
-        work = Workspace.of(self.work.spark).child()
-        users, items = (replace(side, frame=work.freeze(side.frame)) for side in (self.user_side, self.item_side))
-        return replace(self, work=work, user_side=users, item_side=items)
+        scope = library_scope(self.scope.spark).child()
+        tables: dict[str, Any] = {name: scope.checkpoint(table) for name, table in self.learned.tables.items()}
+        return replace(self, scope=scope, learned=replace(self.learned, **tables))
 
     def release(self) -> None:
         """Frees the model's tables. Neither it nor its lazy predictions can be used afterwards."""
-        self.work.close()
+        self.scope.close()

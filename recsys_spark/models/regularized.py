@@ -1,10 +1,10 @@
 from dataclasses import dataclass
 from functools import partial
 
+from recsys_spark.fitting.iterative import Items, learn_on_blocks
+from recsys_spark.fitting.training import TrainingSet
 from recsys_spark.kernels import biases
-from recsys_spark.models.iterative import Items, learn_on_blocks
 from recsys_spark.models.recipe import Learned, Recipe
-from recsys_spark.models.training import TrainingSet
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Regularized(Recipe):
         }
 
     def learn(self, training: TrainingSet) -> Learned:
-        items = Items.of(training, numbers_an_item=16)
+        items = Items.of(training, numbers_per_item=16)
         fit = partial(
             biases.fit,
             item_counts=items.counts,

@@ -1,4 +1,4 @@
-"""The saved format: `users/` and `items/` in Parquet, then `manifest.json`."""
+"""Reads a saved model: Parquet tables, and `manifest.json`."""
 
 import json
 import math
@@ -8,57 +8,24 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from recsys_spark import __version__
-from recsys_spark.engine import storage
 from recsys_spark.engine.failures import ENGINE_ERRORS, is_lack_of_resources
-from recsys_spark.engine.files import Files
-from recsys_spark.engine.workspace import Engine, Workspace
+from recsys_spark.engine.frames import union
+from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import InputError, NewerFormat
-from recsys_spark.io.cells import ids
-from recsys_spark.io.formats import parquet
-from recsys_spark.io.outputs import MANIFEST
-from recsys_spark.io.runs import Root
-from recsys_spark.models.model import Model, Parameters
-from recsys_spark.schema import BIAS, FACTORS, ITEM, SUPPORT, USER
+from recsys_spark.fitting.training import IdFacts
+from recsys_spark.models import MODELS
+from recsys_spark.models.model import FORMAT, FORMAT_VERSION, Model
+from recsys_spark.read import ids
+from recsys_spark.records import from_json
+from recsys_spark.results import ModelSummary
+from recsys_spark.schema import IDS, ITEM, SUPPORT, USER
+from recsys_spark.write.outputs import MANIFEST, read_back
 
-FORMAT, FORMAT_VERSION = "recsys-spark model", 1
-_FOLDERS = {USER: "users", ITEM: "items"}
-
-
-def describe(model: Model) -> dict[str, Any]:
-    sides = {
-        _FOLDERS[side.role]: {"count": side.count, "id_bytes": side.id_bytes, "unknown": list(side.unknown)}
-        for side in (model.user_side, model.item_side)
-    }
-    return {
-        "model": model.name,
-        "settings": model.settings,
-        "mean": model.mean,
-        "sd": model.sd,
-        "scale": list(model.scale),
-        "ratings": model.rating_count,
-        "details": model.details,
-        **sides,
-    }
+_TABLES = {USER: "users", ITEM: "items"}
 
 
-def write_model(model: Model, folder: str) -> None:
-    for side in (model.user_side, model.item_side):
-        storage.write_parquet(model.work, side.table, f"{folder}/{_FOLDERS[side.role]}")
-    manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__, **describe(model)}
-    files = model.work.engine.files(model.work.engine.uri(folder))
-    files.write_text(f"{folder}/{MANIFEST}", json.dumps(manifest, indent=2, allow_nan=False) + "\n")
-
-
-def model_folder(engine: Engine, path: str) -> str:
-    """`path`, or its live run's model if it is a nightly root."""
-    root = Root.at(engine.files(path), path)
-    return engine.uri(f"{root.folder(root.require_live())}/model") if root.exists() else path
-
-
-def read_model(work: Workspace, path: str) -> Model:
-    path = model_folder(work.engine, path)
-    files = work.engine.files(path)
+def read_model(scope: Scope, path: str) -> Model:
+    files = scope.backend.files(path)
     folder = files.resolve(path)
     if files.entry(f"{folder}/{MANIFEST}") is None:
         why = f"is not a whole saved model: it has no {MANIFEST}" if files.entry(folder) else "does not exist"
@@ -70,15 +37,7 @@ def read_model(work: Workspace, path: str) -> Model:
                 f"{path} has format version {manifest['format_version']}, which is newer than the version "
                 f"{FORMAT_VERSION} that this release reads. Upgrade recsys-spark."
             )
-        mean, sd, low, high = _finite([manifest["mean"], manifest["sd"], *manifest["scale"]])
-        users, items = (_read_side(work, files, folder, role, manifest[name]) for role, name in _FOLDERS.items())
-        users, items = _checked(users, items)
-        if users.rank != items.rank:
-            raise ValueError("its users and items differ in rank")
-        name, settings = str(manifest["model"]), dict(manifest["settings"])
-        return Model(
-            work, name, settings, mean, sd, (low, high), manifest["ratings"], users, items, manifest["details"]
-        )
+        return _checked(_model(scope, folder, manifest))
     except (KeyError, TypeError, ValueError, *ENGINE_ERRORS) as error:
         if is_lack_of_resources(error) or isinstance(error, NewerFormat):
             raise
@@ -87,34 +46,36 @@ def read_model(work: Workspace, path: str) -> Model:
         raise InputError(f"the model in {path} is damaged: {why}. Train it again, or roll back.") from error
 
 
-def _finite(values: list[float]) -> tuple[float, ...]:
-    if not all(map(math.isfinite, values)):
+def _model(scope: Scope, folder: str, manifest: dict[str, Any]) -> Model:
+    saved = from_json(ModelSummary, manifest)
+    sides, (low, high) = {USER: saved.users, ITEM: saved.items}, saved.scale
+    if not all(map(math.isfinite, [saved.mean, saved.sd, low, high, *saved.users.unknown, *saved.items.unknown])):
         raise ValueError(f"its {MANIFEST} has a number that is not finite")
-    return tuple(map(float, values))
+    if len(saved.users.unknown) != len(saved.items.unknown):
+        raise ValueError("its users and items differ in rank")
+    tables = {name: read_back(scope, f"{folder}/{name}") for name in manifest.get("tables", _TABLES.values())}
+    facts = {}
+    for role, name in _TABLES.items():
+        facts[role] = IdFacts(sides[role].count, sides[role].id_bytes, tables[name].schema[role].dataType, False)
+        tables[name] = tables[name].withColumn(role, ids.as_id(F.col(role), facts[role].id_type))
+    # A model that was defined outside this package is read as the one of ours that has its terms.
+    recipe = MODELS.get(saved.model) or MODELS["factors" if saved.users.unknown[1:] else "baseline"]
+    unknown = {"unknown_user": tuple(saved.users.unknown), "unknown_item": tuple(saved.items.unknown)}
+    learned = recipe.learns(**tables | unknown | manifest.get("state", {}), details=saved.details)
+    return Model(scope, saved.model, saved.settings, saved.mean, saved.sd, (low, high), saved.ratings, learned, facts)
 
 
-def _read_side(work: Workspace, files: Files, model: str, role: str, entry: dict[str, Any]) -> Parameters:
-    frame = parquet.folder_frame(work, files, f"{model}/{_FOLDERS[role]}")
-    id_type = frame.schema[role].dataType
-    frame = frame.withColumn(role, ids.as_id(F.col(role), id_type))
-    return Parameters(
-        role, frame, int(entry["count"]), int(entry["id_bytes"]), id_type, _finite(entry["unknown"]), False
-    )
+def _checked(model: Model) -> Model:
+    def counts(role: str) -> DataFrame:
+        table = model.learned.table(role)
+        whole = F.count(F.when(F.col(role).isNotNull() & (F.col(SUPPORT) > 0) & model.learned.is_whole(role), True))
+        return table.agg(F.lit(role), F.count("*"), whole, ids.any_whole_float(table, role)).toDF(*"abcd")
 
-
-def _checked(*sides: Parameters) -> list[Parameters]:
-    def counts(side: Parameters) -> DataFrame:
-        whole = F.col(side.role).isNotNull() & (F.col(SUPPORT) > 0) & (F.abs(F.col(BIAS)) < math.inf)
-        if side.rank:
-            whole &= (F.size(FACTORS) == side.rank) & (F.abs(F.array_max(FACTORS)) < math.inf)
-        name, count = F.lit(_FOLDERS[side.role]).alias("name"), F.lit(side.count).cast("long").alias("count")
-        floats = ids.any_whole_float(side.frame, side.role).alias("floats")
-        return side.frame.agg(
-            name, count, F.count("*").alias("rows"), F.count(F.when(whole, True)).alias("good"), floats
-        )
-
-    found = {row.name: row for row in storage.union([counts(side) for side in sides]).collect()}
-    for name, count, rows, good, _ in found.values():
-        if not rows == good == count:
-            raise ValueError(f"it should have {count:,} {name}, but has {good:,} whole rows of {rows:,}")
-    return [replace(side, has_floats=found[_FOLDERS[side.role]].floats) for side in sides]
+    facts = dict(model.facts)
+    for role, rows, whole, has_floats in union([counts(role) for role in IDS]).collect():
+        if not rows == whole == facts[role].count:
+            raise ValueError(
+                f"it should have {facts[role].count:,} {_TABLES[role]}, but has {whole:,} whole rows of {rows:,}"
+            )
+        facts[role] = replace(facts[role], has_floats=has_floats)
+    return replace(model, facts=facts)

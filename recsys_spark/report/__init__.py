@@ -1,7 +1,6 @@
 """Results to one self-contained HTML page. Needs the `report` extra, and no pyspark."""
 
 from importlib.util import find_spec
-from typing import Any
 
 from recsys_spark.errors import InputError
 
@@ -15,9 +14,3 @@ def is_installed() -> bool:
 def require() -> None:
     if not is_installed():
         raise InputError(f"the report cannot be drawn: {INSTALL}.")
-
-
-def render(result: dict[str, Any], profile: dict[str, Any]) -> str:
-    from recsys_spark.report import page
-
-    return page.render(result, profile)

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from recsys_spark.schema import Json
+from recsys_spark.results import ModelResult, Row
 
 P = ParamSpec("P")
 
@@ -51,11 +51,11 @@ def _counts(axes: Axes, label: str) -> None:
 
 
 @_chart
-def comparison(axes: Axes, models: Json, best: str) -> None:
+def comparison(axes: Axes, models: dict[str, ModelResult], best: str) -> None:
     for row, (name, model) in enumerate(models.items()):
-        rmse, colour = model["test"]["rmse"], ACCENT if name == best else MUTED
+        rmse, colour = model.test.rmse, ACCENT if name == best else MUTED
         axes.plot(
-            model["test"]["rmse_interval"] or [rmse, rmse],
+            model.test.rmse_interval or [rmse, rmse],
             [row, row],
             color=colour,
             linewidth=3,
@@ -69,7 +69,7 @@ def comparison(axes: Axes, models: Json, best: str) -> None:
 
 
 @_chart
-def ratings(axes: Axes, steps: list[Json]) -> None:
+def ratings(axes: Axes, steps: list[Row]) -> None:
     values, counts = [step["rating"] for step in steps], [step["count"] for step in steps]
     if len(values) > 25:
         axes.hist(values, bins=25, weights=counts, color=ACCENT, rwidth=0.9)
@@ -82,7 +82,7 @@ def ratings(axes: Axes, steps: list[Json]) -> None:
 
 
 @_chart
-def biases(axes: Axes, steps: list[Json], who: str) -> None:
+def biases(axes: Axes, steps: list[Row], who: str) -> None:
     axes.bar(
         [step["bias"] for step in steps],
         [step["count"] for step in steps],
@@ -96,7 +96,7 @@ def biases(axes: Axes, steps: list[Json], who: str) -> None:
 
 
 @_chart
-def calibration(axes: Axes, steps: list[Json], scale: list[float]) -> None:
+def calibration(axes: Axes, steps: list[Row], scale: list[float]) -> None:
     predicted, actual, spread, count = (
         np.array([step[key] for step in steps]) for key in ("predicted", "actual", "spread", "count")
     )
@@ -108,13 +108,11 @@ def calibration(axes: Axes, steps: list[Json], scale: list[float]) -> None:
 
 
 @_chart
-def by_history(axes: Axes, models: Json, key: str, who: str) -> None:
+def by_history(axes: Axes, models: dict[str, ModelResult], key: str, who: str) -> None:
     for index, (name, model) in enumerate(models.items()):
-        bands = model["breakdown"][key]
-        labels = [f"{band}\n({part['n']:,})" for band, part in bands.items()]
-        axes.plot(
-            labels, [part["rmse"] for part in bands.values()], "o-", color=COLOURS[index % len(COLOURS)], label=name
-        )
+        bands = model.breakdown[key]
+        labels = [f"{band}\n({part.n:,})" for band, part in bands.items()]
+        axes.plot(labels, [part.rmse for part in bands.values()], "o-", color=COLOURS[index % len(COLOURS)], label=name)
     axes.margins(x=0.15, y=0.15)
     axes.set(xlabel=f"The {who}'s training ratings (test rows)", ylabel="Test RMSE")
     axes.legend(
@@ -123,7 +121,7 @@ def by_history(axes: Axes, models: Json, key: str, who: str) -> None:
 
 
 @_chart
-def trend(axes: Axes, runs: list[Json], key: str, label: str) -> None:
+def trend(axes: Axes, runs: list[Row], key: str, label: str) -> None:
     shown = [(number, run) for number, run in enumerate(runs) if run[key] is not None]
     good = [(number, run[key]) for number, run in shown if not run["failed"]]
     failed = [(number, run[key]) for number, run in shown if run["failed"]]

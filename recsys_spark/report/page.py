@@ -4,58 +4,58 @@ import pkgutil
 
 import jinja2
 
-from recsys_spark import __version__
 from recsys_spark.report import charts
-from recsys_spark.schema import Json
+from recsys_spark.results import Evaluation, Profile, Row, Run
+from recsys_spark.version import __version__
 
 MOST_RUNS_SHOWN = 60
 
 
-def finding(result: Json) -> tuple[str, str]:
+def finding(result: Evaluation) -> tuple[str, str]:
     """What was found, and whether it is more than chance."""
-    best, models = result["best"], result["models"]
-    test = models[best]["test"]
+    best, models = result.best or "mean", result.models
+    test = models[best].test
     if best == "mean":
-        return f"No model does better than predicting the mean rating, which has a test RMSE of {test['rmse']:.3f}.", ""
-    against = test["against_mean"]
-    if against["interval"] is None:
+        return f"No model does better than predicting the mean rating, which has a test RMSE of {test.rmse:.3f}.", ""
+    against = test.against_mean
+    if against.interval is None:
         verdict = "but there are too few users to tell whether the difference is real"
     else:
         verdict = (
-            "and the difference is real" if against["real"] else "but on so little data the difference could be chance"
+            "and the difference is real" if against.real else "but on so little data the difference could be chance"
         )
     headline = (
-        f"The {best} model has a test RMSE of {test['rmse']:.3f}, "
-        f"{test['improvement']:.1%} better than predicting the mean, {verdict}."
+        f"The {best} model has a test RMSE of {test.rmse:.3f}, "
+        f"{test.improvement:.1%} better than predicting the mean, {verdict}."
     )
-    others = {name: model["test"]["against_best"] for name, model in models.items() if name not in (best, "mean")}
+    others = {name: model.test.against_best for name, model in models.items() if name not in (best, "mean")}
     if not others:
         return headline, ""
-    second = min(others, key=lambda name: others[name]["difference"])
-    lead = "is real" if others[second]["real"] else "could be chance"
-    return headline, f"Its lead of {others[second]['difference']:.3f} over the next model, {second}, {lead}."
+    second = min(others, key=lambda name: others[name].difference)
+    lead = "is real" if others[second].real else "could be chance"
+    return headline, f"Its lead of {others[second].difference:.3f} over the next model, {second}, {lead}."
 
 
-def _runs(result: Json) -> list[Json]:
+def _runs(runs: list[Run]) -> list[Row]:
     return [
         {
-            "label": run["started"][5:16].replace("T", "\n"),
-            "rmse": run.get("models", {}).get(run["model"], {}).get("test", {}).get("rmse"),
-            "ratings": run["input"]["ratings"],
-            "failed": not all(check["passed"] for check in run["checks"]),
+            "label": run.started[5:16].replace("T", "\n"),
+            "rmse": run.test and run.test.rmse,
+            "ratings": run.input.ratings,
+            "failed": run.failed,
         }
-        for run in [*result["history"], result][-MOST_RUNS_SHOWN:]
+        for run in runs[-MOST_RUNS_SHOWN:]
     ]
 
 
-def _grouped(rows: list[Json] | None, key: str) -> list[list[Json]]:
-    groups: dict[object, list[Json]] = {}
-    for row in rows or []:
+def _grouped(rows: list[Row], key: str) -> list[list[Row]]:
+    groups: dict[object, list[Row]] = {}
+    for row in rows:
         groups.setdefault(row[key], []).append(row)
     return list(groups.values())
 
 
-def render(result: Json, profile: Json) -> str:
+def render(result: Evaluation, profile: Profile, earlier: list[Run]) -> str:
     def resource(name: str) -> str:
         return (pkgutil.get_data(__package__, name) or b"").decode()
 
@@ -71,9 +71,9 @@ def render(result: Json, profile: Json) -> str:
         result=result,
         profile=profile,
         finding=finding(result),
-        runs=_runs(result) if "history" in result else None,
-        working=_grouped(profile["working"], "item_id"),
-        lists=_grouped(profile["lists"], "user_id"),
+        runs=_runs([*earlier, result]) if isinstance(result, Run) else None,
+        working=_grouped(profile.working, "item_id"),
+        lists=_grouped(profile.lists, "user_id"),
         charts=charts,
         version=__version__,
     )

@@ -1,71 +1,68 @@
 """recommend: each user's best unrated items."""
 
+import math
 from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from recsys_spark.errors import InputError
-from recsys_spark.io import lists
-from recsys_spark.io.cells import ids
-from recsys_spark.io.ratings import Ratings
 from recsys_spark.models.model import Model
-from recsys_spark.models.ranking import refuse_other_ids, top_lists
 from recsys_spark.progress import log
-from recsys_spark.schema import BASIS, RANK, USER, Json
+from recsys_spark.ranking.lists import refuse_other_ids, top_lists
+from recsys_spark.read import ids, side_inputs
+from recsys_spark.read.ratings import Ratings
+from recsys_spark.read.sources import Input
+from recsys_spark.results import ListCounts, Recommended
+from recsys_spark.schema import BASIS, PREDICTION, RANK, USER
 from recsys_spark.workflows.job import Job
 
 
 @dataclass(frozen=True)
-class Audience:
+class Targets:
     """Who gets a list, and of what. None is everyone, and everything."""
 
     users: DataFrame | None
     catalogue: DataFrame | None
 
     @staticmethod
-    def read(
-        job: Job, known: DataFrame, *, users: str | None, items: str | None, user: str | None = None
-    ) -> "Audience":
-        options, since = lists.for_other_files(job.settings.input), job.settings.recommend.released_since
-        if since is not None and items is None:
-            raise InputError("--released-since needs --items, a file that gives each item's year.")
-        chosen = lists.read_users(job.work, users, options) if users else None
-        if user is not None:
-            chosen = ids.narrowed(job.work.spark.range(1).select(F.lit(user).alias(USER)), USER)
-        return Audience(chosen, lists.read_catalogue(job.work, items, options, since, known) if items else None)
+    def read(job: Job, known: DataFrame, *, users: Input | None, items: Input | None) -> "Targets":
+        chosen = None if users is None else side_inputs.read_users(job.scope, users, job.side_options)
+        return Targets(chosen, job.catalogue(items, known))
 
     def lists(self, job: Job, model: Model, ratings: Ratings) -> DataFrame:
         log.info("Ranking items")
         ranking = job.settings.recommend
         return top_lists(
-            job.work, model, ratings.frame, ratings.count, ranking, users=self.users, catalogue=self.catalogue
+            job.scope, model, ratings.frame, ratings.count, ranking, users=self.users, catalogue=self.catalogue
         )
 
 
-def count_rows(frame: DataFrame, **kinds: Column) -> Json:
-    """How many rows there are, and how many of each kind."""
-    counts = [F.count(F.when(is_of_kind, True)).alias(name) for name, is_of_kind in kinds.items()]
-    return frame.agg(F.count("*").alias("rows"), *counts).collect()[0].asDict()
+def count_rows(frame: DataFrame, *kinds: Column) -> list[int]:
+    """How many rows there are, how many of each kind, and how many have a finite prediction."""
+    counts = [F.count(F.when(kind, True)) for kind in (*kinds, F.abs(F.col(PREDICTION)) < math.inf)]
+    return list(frame.agg(F.count("*"), *counts).collect()[0])
 
 
-def list_counts(found: DataFrame, **more: Column) -> Json:
+def list_counts(lists: DataFrame) -> ListCounts:
     first = F.col(RANK) == 1
-    return count_rows(found, users=first, fallback_users=first & F.col(BASIS).isin("item", "none"), **more)
+    return ListCounts(*count_rows(lists, first, first & F.col(BASIS).isin("item", "none")))
+
+
+def lists_for(job: Job, model: Model, source: Input, *, users: Input | None, items: Input | None) -> DataFrame:
+    targets = Targets.read(job, model.learned.items, users=users, items=items)
+    ratings = job.ratings(source, unique=False)  # a pair is seen however often it was rated
+    refuse_other_ids(model, ratings.frame)
+    return targets.lists(job, model, ratings)
 
 
 def recommend(
     job: Job, path: str, source: str, out: str | None, *, users: str | None, items: str | None, user: str | None
-) -> Json:
+) -> Recommended:
     output, model = job.output(out) if out else None, job.model(path)
-    audience = Audience.read(job, model.item_side.frame, users=users, items=items, user=user)
-    # A pair is seen however often it was rated, so repeats need not be found.
-    ratings = job.ratings(source, unique=False)
-    refuse_other_ids(model, ratings.frame)
-    found = job.work.keep(audience.lists(job, model, ratings))
-    result = {"model": model.name, "top": job.settings.recommend.top, **list_counts(found), "out": out}
+    chosen = users if user is None else job.scope.spark.range(1).select(F.lit(user).alias(USER))
+    found = job.scope.cache(lists_for(job, model, source, users=chosen, items=items))
     if output:
-        output.write(ids.ordered(found, USER, RANK) if output.is_file else found)
-    if user is not None:
-        result |= {"user": user, "recommendations": [row.asDict() for row in found.orderBy(RANK).collect()]}
-    return result
+        output.write(found, ids.sort_keys(found, USER, RANK))
+    shown = None if user is None else [row.asDict() for row in found.orderBy(RANK).collect()]
+    top = job.settings.recommend.top
+    return Recommended(**vars(list_counts(found)), model=model.name, top=top, out=out, user=user, recommendations=shown)

@@ -3,87 +3,28 @@
 import tomllib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, fields
 from typing import Any, get_args, get_type_hints
 
-from recsys_spark.engine.settings import EngineSettings
 from recsys_spark.errors import InputError
-from recsys_spark.evaluation.splits import Split
-from recsys_spark.io.options import InputOptions
-from recsys_spark.io.outputs import OutputOptions
-from recsys_spark.models import MODELS, Recipe
-from recsys_spark.models.ranking import Ranking
+from recsys_spark.models import MODELS, Recipe, unknown_model
 from recsys_spark.options import Options, suggestion
-
-
-def _known(*names: str) -> dict[str, bool]:
-    return {f'model "{name}" does not exist{suggestion(name, list(MODELS))}': name in MODELS for name in names}
+from recsys_spark.settings import Sections
 
 
 @dataclass(frozen=True)
-class EvaluateSettings(Options):
-    models: tuple[str, ...] = ("mean", "baseline")
-
-    def rules(self) -> dict[str, bool]:
-        return _known(*self.models)
+class Settings(Sections):
+    models: dict[str, Recipe] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class TrainSettings(Options):
-    model: str = "baseline"
-
-    def rules(self) -> dict[str, bool]:
-        return _known(self.model)
+SECTIONS: dict[str, type[Options]] = {**get_type_hints(Sections), **MODELS}
 
 
-@dataclass(frozen=True)
-class ScoreSettings(Options):
-    max_pairs: int = 100_000_000
-
-
-@dataclass(frozen=True)
-class NightlySettings(Options):
-    model: str = "regularized"
-    keep: int = 7
-    lists: bool = True
-
-    def rules(self) -> dict[str, bool]:
-        return _known(self.model) | {"keep must be at least 1": self.keep >= 1}
-
-
-@dataclass(frozen=True)
-class Limits(Options):
-    """How far a night may go before it is refused."""
-
-    max_shrink: float = 0.05
-    max_mean_shift: float = 0.2  # in standard deviations of the ratings
-    max_rmse_over_mean: float = 0.0
-    max_rmse_rise: float = 0.05
-    max_unknown_pairs: float = 0.5
-
-    def rules(self) -> dict[str, bool]:
-        return {f"{name} must not be negative": value >= 0 for name, value in asdict(self).items()}
-
-
-@dataclass(frozen=True)
-class Settings:
-    engine: EngineSettings
-    input: InputOptions
-    output: OutputOptions
-    split: Split
-    evaluate: EvaluateSettings
-    train: TrainSettings
-    score: ScoreSettings
-    recommend: Ranking
-    nightly: NightlySettings
-    checks: Limits
-    models: dict[str, Recipe]
-
-
-SECTIONS: dict[str, type[Options]] = {
-    **{name: kind for name, kind in get_type_hints(Settings).items() if name != "models"},
-    **MODELS,
-}
+def from_keywords(keywords: Mapping[str, Any], *sections: str, recipes: Sequence[Recipe] = ()) -> Settings:
+    """The library's settings, each in the first of `sections` that has one of its name."""
+    homes = {each.name: section for section in reversed(sections) for each in fields(SECTIONS[section])}
+    given = {key: value for key, value in keywords.items() if value is not None}
+    return load(recipes=recipes, flags={f"{homes.get(key, sections[0])}.{key}": value for key, value in given.items()})
 
 
 def _from_file(path: str) -> dict[str, Any]:
@@ -125,7 +66,10 @@ def _flattened(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def load(
-    configs: Sequence[str] = (), assignments: Sequence[str] = (), flags: Mapping[str, Any] | None = None
+    configs: Sequence[str] = (),
+    assignments: Sequence[str] = (),
+    flags: Mapping[str, Any] | None = None,
+    recipes: Sequence[Recipe] = (),
 ) -> Settings:
     """`flags` has keys such as "split.seed". Every problem is reported at once."""
     layers = [*map(_from_file, configs), *map(_from_assignment, assignments)]
@@ -140,12 +84,20 @@ def load(
             earlier, value = merged[section].get(key), _flattened(value) if isinstance(value, dict) else value
             merged[section][key] = earlier | value if isinstance(earlier, dict) and isinstance(value, dict) else value
     made: dict[str, Any] = {}
+    ready = {recipe.name: recipe for recipe in recipes}
     for section, kind in SECTIONS.items():
         try:
             made[section] = kind.of(merged[section])
         except InputError as error:
             problems += [f"{section}.{line}" for line in str(error).splitlines()]
+    for section, key in (("evaluate", "models"), ("train", "model"), ("nightly", "model")):
+        names = getattr(made.get(section), key, ())
+        problems += [
+            f"{section}.{unknown_model(n)}"
+            for n in ([names] if isinstance(names, str) else names)
+            if n not in (*MODELS, *ready)
+        ]
     if problems:
         raise InputError("\n".join(problems))
     models = {name: made.pop(name) for name in MODELS}
-    return Settings(**made, models=models)
+    return Settings(**made, models=models | ready)

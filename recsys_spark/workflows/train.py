@@ -2,35 +2,35 @@
 
 from pyspark.sql import functions as F
 
-from recsys_spark.models.model import Parameters
-from recsys_spark.models.saved import describe, read_model, write_model
-from recsys_spark.models.training import TrainingSet
+from recsys_spark.fitting.training import TrainingSet
 from recsys_spark.progress import log
-from recsys_spark.schema import BIAS, SUPPORT, Json
+from recsys_spark.results import Row, Shown, Trained
+from recsys_spark.schema import BIAS, ITEM, SUPPORT, USER
 from recsys_spark.workflows.job import Job
 
 
-def train(job: Job, source: str, out: str) -> Json:
+def train(job: Job, source: str, out: str) -> Trained:
     output = job.output(out, "model")
     ratings = job.ratings(source)
-    training = TrainingSet.of(job.work, ratings)
+    training = TrainingSet.of(ratings)
     model = job.settings.models[job.settings.train.model].fit_on(training)
     log.info("Saving the model")
     with output.replacing() as folder:
-        write_model(model, folder)
-    summary = ratings.summary(training.users.count, training.items.count)
-    return {"source": source, "input": summary, **describe(model), "out": out}
+        model.write(folder)
+    return Trained(
+        **vars(model.summary), source=source, input=ratings.summary(training.users.count, training.items.count), out=out
+    )
 
 
-def show(job: Job, path: str, limit: int) -> Json:
+def show(job: Job, path: str, limit: int) -> Shown:
     """With up to `limit` biases a side: all of them, or else the highest and the lowest."""
-    model = read_model(job.work, path)
+    model = job.model(path)
 
-    def biases(side: Parameters) -> list[Json]:
-        table = side.table.select(side.role, BIAS, SUPPORT)
-        rows = table.orderBy(F.desc(BIAS), side.role).take(limit if side.count <= limit else limit - limit // 2)
-        if side.count > limit:
-            rows += table.orderBy(BIAS, F.desc(side.role)).take(limit // 2)[::-1]
+    def biases(role: str) -> list[Row]:
+        table, are_few = model.table(role).select(role, BIAS, SUPPORT), model.facts[role].count <= limit
+        rows = table.orderBy(F.desc(BIAS), role).take(limit if are_few else limit - limit // 2)
+        if not are_few:
+            rows += table.orderBy(BIAS, F.desc(role)).take(limit // 2)[::-1]
         return [row.asDict() for row in rows]
 
-    return {**describe(model), "user_biases": biases(model.user_side), "item_biases": biases(model.item_side)}
+    return Shown(**vars(model.summary), user_biases=biases(USER), item_biases=biases(ITEM))

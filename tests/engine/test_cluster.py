@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import time
+import venv
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -74,9 +75,9 @@ def submit(cluster, tmp_path_factory):
     folder = tmp_path_factory.mktemp("elsewhere")
     subprocess.run([sys.executable, PROJECT / "scripts/bundle.py", folder], check=True)
 
-    def start(job, *arguments):
+    def start(job, *arguments, conf=()):
         command = [BIN / "spark-submit", "--master", cluster[0], "--py-files", "recsys_spark.zip"]
-        for setting in ("driver.host=127.0.0.1", "ui.enabled=false", "sql.shuffle.partitions=4"):
+        for setting in ("driver.host=127.0.0.1", "ui.enabled=false", "sql.shuffle.partitions=4", *conf):
             command += ["--conf", f"spark.{setting}"]
         command += [f"jobs/{job}.py", *arguments, "--json"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -109,6 +110,19 @@ def test_spark_submit_gives_the_numbers_of_local_mode(submit, run, tmp_path):
     run("train", EXAMPLE, "--out", tmp_path / "local-model")
     run("score", tmp_path / "local-model", "--all-pairs", "--out", tmp_path / "local")
     np.testing.assert_allclose(predictions(tmp_path / "cluster"), predictions(tmp_path / "local"), atol=1e-12)
+
+
+def test_the_baseline_runs_on_executors_with_no_python_packages(submit, tmp_path):
+    venv.create(tmp_path / "bare", with_pip=False)
+    bare = [f"pyspark.python={tmp_path}/bare/bin/python", f"pyspark.driver.python={sys.executable}"]
+    # Large enough for us to ask the executors what they have.
+    count = 4_200_000
+    pd.DataFrame({"user": np.arange(count) // 100, "item": np.arange(count) % 100, "rating": 3}).to_parquet(
+        tmp_path / "r"
+    )
+    assert result_of(submit("evaluate", tmp_path / "r", conf=bare))["input"]["ratings"] == count
+    needs_numpy = submit("train", EXAMPLE, "--model=regularized", "--out", tmp_path / "model", conf=bare)
+    assert ("NumPy" in needs_numpy.communicate()[1], needs_numpy.returncode) == (True, 1)
 
 
 def test_losing_an_executor_in_mid_fit_changes_nothing(cluster, submit, run, tmp_path):

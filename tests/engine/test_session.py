@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import recsys_spark as rs
-from recsys_spark.engine.files import ArrowFiles
-from recsys_spark.engine.hadoop import HadoopFiles
-from recsys_spark.engine.workspace import Workspace
+from recsys_spark.engine.filesystems.arrow import ArrowFiles
+from recsys_spark.engine.filesystems.hadoop import HadoopFiles
+from recsys_spark.engine.session import library_scope
 from tests.support import COMMAND, EXAMPLE, own_environment, synthetic
 
 
@@ -23,7 +23,7 @@ def test_a_callers_session_is_left_running_and_unchanged(spark, run):
 def test_the_library_frees_what_it_materialises(spark, engine):
     def held():
         gc.collect()
-        Workspace.of(spark)
+        library_scope(spark).child().close()
         folders = Path(os.environ.get("TMPDIR", "/tmp")).glob(f"recsys-spark-*-{os.getpid()}-*")
         cached = set(spark.sparkContext._jsc.getPersistentRDDs()) if engine == "spark" else set()
         return cached | {path for folder in folders for path in folder.rglob("*.parquet")}

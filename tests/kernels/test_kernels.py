@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recsys_spark.kernels import batched, biases, factors, ranking, svd
-from recsys_spark.kernels.blocks import LocalBlocks, Rows, group, merge
+from recsys_spark.kernels import batched, biases, factors, svd, top_n
+from recsys_spark.kernels.blocks import Csr, LocalBlocks, group, merge
 from recsys_spark.kernels.intervals import UserErrors
 
 pytestmark = pytest.mark.only("sail")  # no engine is involved, so once is enough
@@ -35,7 +35,7 @@ def blocks_of(matrix, pack):
 def test_merge_gathers_each_keys_pieces_in_order(pieces):
     flat = np.array([entry for _, entries in pieces for entry in entries], np.int32)
     merged = merge(
-        np.array([key for key, _ in pieces]), Rows.from_counts(np.array([len(e) for _, e in pieces]), flat, flat)
+        np.array([key for key, _ in pieces]), Csr.from_counts(np.array([len(e) for _, e in pieces]), flat, flat)
     )
     for key, row in enumerate(np.split(merged.columns, merged.starts[1:-1])):
         assert list(row) == [entry for other, entries in pieces if other == key for entry in entries]
@@ -142,9 +142,9 @@ def test_top_items_with_many_ties(seed, top, by_rating):
     items, users, tastes = (rng.integers(-2, 3, shape) / 4 for shape in ((1000, 3), (12, 3), (12, 2)))
     picks = rng.integers(-2, 3, (1000, 2)) / 2.0 ** rng.integers(0, 9, (1000, 1))
     allowed, rated = rng.random(1000) < 0.9, rng.random((12, 1000)) < rng.random((12, 1))
-    seen = Rows.from_counts(rated.sum(1), np.nonzero(rated)[1], np.zeros(rated.sum()))
-    _, found = ranking.top_items(
-        ranking.Candidates.of(items, None if by_rating else picks, allowed, 1.0), users, tastes, seen, top
+    seen = Csr.from_counts(rated.sum(1), np.nonzero(rated)[1], np.zeros(rated.sum()))
+    _, found = top_n.top_items(
+        top_n.Candidates.of(items, None if by_rating else picks, allowed, 1.0), users, tastes, seen, top
     )
     for user in range(12):
         offsets = users[user, 0] + items[:, 0] + items[:, 1:] @ users[user, 1:]

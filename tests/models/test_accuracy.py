@@ -63,3 +63,10 @@ def test_too_large_an_item_side_is_refused_before_the_fit(run, tmp_path):
         "engine.max_item_mb=2"
         in run("evaluate", tmp_path / "r.parquet", "--model=factors", "--set=engine.max_item_mb=1").error
     )
+
+
+def test_factors_finds_tastes_that_biases_cannot(run, tmp_path):
+    # The tastes have a variance of 2 * 0.36², and the noise of 0.1²: biases alone leave an error of about 0.5.
+    synthetic(users=200, items=60, count=8000, noise=0.1).to_parquet(tmp_path / "r.parquet")
+    found = held_out(run("evaluate", tmp_path / "r.parquet", *SELF_TUNING))
+    assert found["factors"] < 0.25 < 0.4 < found["regularized"]

@@ -67,7 +67,7 @@ def test_the_parts_add_up_and_match_the_tables(model, predicted):
     users, items = (
         {row[0]: np.array([row.bias, *row.asDict().get("factors", [])]) for row in table.collect()}
         | {0: np.array(side.unknown)}
-        for table, side in ((model.users, model.user_side), (model.items, model.item_side))
+        for table, side in ((model.users, model.summary.users), (model.items, model.summary.items))
     )
     by_hand = [users[u][0] + items[i][0] + users[u][1:] @ items[i][1:] for u, i in PAIRS.itertuples(index=False)]
     np.testing.assert_allclose(predicted.unclamped, RATINGS.rating.mean() + np.array(by_hand), atol=1e-12)

@@ -1,0 +1,1 @@
+"""File systems as the driver sees them."""

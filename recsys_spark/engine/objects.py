@@ -1,0 +1,98 @@
+"""Python objects that live on executors, one pickle a row, and the few ways of working on them."""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
+
+from recsys_spark.engine.scope import Scope
+
+T = TypeVar("T")
+U = TypeVar("U")
+Batches = Iterator[pa.RecordBatch]
+Keyed = Iterable[tuple[int, U]]
+
+
+def _failing_aloud(batches: Batches) -> Batches:
+    """Sail takes a panic in a task's input for the end of that input, which would lose rows without a word."""
+    try:
+        yield from batches
+    except BaseException as error:
+        if type(error).__name__ == "PanicException":
+            raise RuntimeError(f"Sail failed: {error}") from None
+        raise
+
+
+def _rows(batches: Batches) -> Iterator[tuple[int, bytes]]:
+    for batch in batches:
+        for key, pickled in zip(batch.column(0), batch.column(1), strict=True):
+            yield key.as_py(), pickled.as_buffer()
+
+
+@dataclass(frozen=True)
+class PartitionedObjects(Generic[T]):
+    frame: DataFrame
+
+    @staticmethod
+    def make(scope: Scope, frame: DataFrame, produce: Callable[[Batches], Keyed[U]]) -> "PartitionedObjects[U]":
+        """Runs `produce` on each partition of `frame`."""
+        scope.backend.ship_code()
+        serialize = scope.backend.serializer(scope)
+
+        def task(batches: Batches) -> Batches:
+            for key, value in produce(_failing_aloud(batches)):
+                yield pa.record_batch([pa.array([key], pa.int32()), pa.array([serialize(value)])], ["key", "pickled"])
+
+        return PartitionedObjects(frame.mapInArrow(task, "key int, pickled binary"))
+
+    def map(self, scope: Scope, change: Callable[[T], Keyed[U]]) -> "PartitionedObjects[U]":
+        def produce(batches: Batches) -> Keyed[U]:
+            for _, pickled in _rows(batches):
+                yield from change(pickle.loads(pickled))
+
+        return PartitionedObjects.make(scope, self.frame, produce)
+
+    def union(self, other: "PartitionedObjects[U]") -> "PartitionedObjects[T | U]":
+        return PartitionedObjects(self.frame.unionByName(other.frame))
+
+    def combine(self, scope: Scope, keys: int, join: Callable[[int, Iterator[T]], U]) -> "PartitionedObjects[U]":
+        """Brings the objects of each key together, and joins them into one."""
+
+        def produce(batches: Batches) -> Keyed[U]:
+            groups = defaultdict(list)
+            for key, pickled in _rows(batches):
+                groups[key].append(pickled)
+            for key in list(groups):
+                yield key, join(key, map(pickle.loads, groups.pop(key)))
+
+        return PartitionedObjects.make(scope, scope.backend.shuffle(self.frame, keys), produce)
+
+    def cached(self, scope: Scope) -> "PartitionedObjects[T]":
+        return PartitionedObjects(scope.backend.cache_objects(scope, self.frame))
+
+    def collect(self) -> list[tuple[int, T]]:
+        rows = sorted(self.frame.collect(), key=lambda row: row.key)
+        return [(row.key, pickle.loads(row.pickled)) for row in rows]
+
+    def to_frame(self, unpack: Callable[[T], Iterable[pa.RecordBatch]], schema: StructType) -> DataFrame:
+        def task(batches: Batches) -> Batches:
+            for _, pickled in _rows(batches):
+                yield from unpack(pickle.loads(pickled))
+
+        return self.frame.mapInArrow(task, schema)
+
+
+def run_tasks(scope: Scope, count: int, task: Callable[[int], T]) -> list[T]:
+    """The results of `task` for each number below `count`, computed on executors."""
+
+    def produce(batches: Batches) -> Keyed[T]:
+        return ((number, task(number)) for batch in batches for number in batch.column(0).to_pylist())
+
+    return [
+        result for _, result in PartitionedObjects.make(scope, scope.spark.range(0, count, 1, count), produce).collect()
+    ]

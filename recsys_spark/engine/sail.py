@@ -1,0 +1,140 @@
+"""Sail, inside this process. Each override here works around Sail 0.7, and can go once its comment stops being true."""
+
+import os
+import re
+import shutil
+import signal
+import threading
+from collections.abc import Collection
+from contextlib import ExitStack
+from typing import Any, cast
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import DataType, StructType
+
+from recsys_spark.engine import jvm
+from recsys_spark.engine.frames import SplitLine, named
+from recsys_spark.engine.local import OneMachine
+from recsys_spark.engine.resources import Resources
+
+ENVIRONMENT = {
+    "RUST_LOG": "off",
+    "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(30 * 24 * 3600),
+    "SAIL_EXECUTION__BATCH_SIZE": "32768",
+}
+MOST_PATHS = 10
+
+
+def start(cleanup: ExitStack) -> SparkSession:
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    from pysail.spark import SparkConnectServer
+    from threadpoolctl import threadpool_limits
+
+    # Sail's tasks are threads of this process, and already fill the cores.
+    cleanup.enter_context(threadpool_limits(1, "blas"))
+    server = SparkConnectServer("127.0.0.1", 0)
+    server.start(background=True)
+    cleanup.callback(server.stop)
+    assert server.listening_address is not None
+    spark = SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}").getOrCreate()
+    _ = spark.version  # once it has answered, the server has set its own handler for Ctrl-C
+    if threading.current_thread() is threading.main_thread():
+        # That handler would shut the server down under its client, which then retries for ten minutes.
+        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+    return spark
+
+
+class SailBackend(OneMachine):
+    name = "sail"
+    keeps_row_order = False  # a scan's tasks take pieces of a file as they come free
+    reads_jdbc = False
+
+    @property
+    def cores(self) -> int:
+        return jvm.cores()
+
+    def ship_code(self) -> None:
+        pass
+
+    def python_pays(self, rows: int) -> bool:
+        return True
+
+    def cache(self, owner: Resources, frame: DataFrame) -> DataFrame:
+        """`persist` does nothing, and `localCheckpoint` needs setting up. Statistics are left out: see `misreads`."""
+        quick, path = (
+            {"compression": "lz4_raw", "dictionary_enabled": "false", "statistics_enabled": "none"},
+            owner.local_path(),
+        )
+        frame.write.options(**quick).parquet(path)
+        if not os.path.exists(path):  # it writes nothing for no rows
+            return self.spark.range(0).select(*[F.lit(None).cast(f.dataType).alias(f.name) for f in frame.schema])
+        return self.spark.read.parquet(path)
+
+    checkpoint = cache
+
+    def group_key(self, key: Column, kind: DataType, where: Column) -> Column:
+        return F.when(where, key)  # quicker with NULL
+
+    def is_not_utf8(self, text: Column) -> Column:
+        return F.lit(False)  # its reader fails by itself
+
+    def row_in_task(self) -> Column:
+        return F.lit(0)  # a whole input streams through each task
+
+    def exact_json(self, text: Column) -> Column:
+        """An integer beyond 64 bits would be rounded, so it is put in quotes."""
+        return F.regexp_replace(text, r'([^\\]": ?)(-?[0-9]{19,})([,} ])', '$1"$2"$3')
+
+    def split(self, lines: DataFrame, line: Column, separator: str) -> SplitLine:
+        """Picking out single fields is quicker than making an array."""
+        removed = F.octet_length(line) - F.octet_length(F.replace(line, F.lit(separator), F.lit("")))
+        count = (removed / len(separator.encode())).cast("int") + 1
+        return SplitLine(lines, count, lambda index: F.split_part(line, F.lit(separator), F.lit(index + 1)))
+
+    def read_text(self, paths: list[str]) -> DataFrame:
+        return self.spark.read.text(paths)
+
+    def read_parquet(
+        self, owner: Resources, paths: list[str], schema: StructType, nanos: Collection[str], base: str | None = None
+    ) -> DataFrame:
+        """It looks each path up anew for every query, so many local ones become a folder of links."""
+        if len(paths) > MOST_PATHS and all(path.startswith("/") for path in paths):
+            os.mkdir(folder := owner.local_path())
+            for number, path in enumerate(paths):
+                os.symlink(path, f"{folder}/{number:07}.parquet")
+            paths = [folder]
+        return self.spark.read.parquet(*paths).select(*[named(f.name).cast(f.dataType).alias(f.name) for f in schema])
+
+    def misreads(self, schema: pa.Schema, constants: set[str]) -> set[str]:
+        """One odd column fails a whole file. A constant one becomes a literal, which loses NaN and fails to hash."""
+        is_odd = super().misreads(schema, constants) or any(isinstance(f.type, pa.BaseExtensionType) for f in schema)
+        return set(schema.names) if is_odd else constants
+
+    def file_name(self) -> None:
+        return None
+
+    def write_parquet(self, owner: Resources, frame: DataFrame, path: str) -> None:
+        """It reads its output path as a URL, and writes nothing for no rows."""
+        plain = owner.local_path() if path.startswith("/") and re.search(r"[\[\]{}*?\\%#]", path) else path
+        frame.write.option("compression", "snappy").parquet(plain)
+        if (files := self.files(plain)).entry(plain) is None:
+            with files.create(f"{plain}/part-0.parquet") as file:
+                pq.write_table(to_arrow_schema(frame.schema).empty_table(), file)
+        if plain != path:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            shutil.move(plain, path)
+
+    def write_lines(self, header: str, lines: DataFrame, path: str) -> None:
+        """Its writers deal batches out in turn, and so lose the order."""
+        remote = cast(Any, lines)
+        client = remote.sparkSession.client
+        with self.files(path).create(path) as file:
+            file.write(f"{header}\n".encode())
+            for part in client.to_table_as_iterator(remote._plan.to_proto(client), {}):
+                if isinstance(part, pa.Table):
+                    file.write("".join(f"{line}\n" for line in part.column(0).to_pylist()).encode())

@@ -1,0 +1,1 @@
+"""The training set, and the blocks and sweeps that iterative models are fitted by."""

@@ -1,0 +1,79 @@
+"""Blocks of ratings that live on executors."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Generic
+
+import numpy as np
+import pyarrow as pa
+
+from recsys_spark.engine.backend import Backend
+from recsys_spark.engine.objects import PartitionedObjects
+from recsys_spark.engine.scope import Scope
+from recsys_spark.errors import InputError
+from recsys_spark.kernels.blocks import Array, B, Finish, Sums, add_up, unchanged
+from recsys_spark.progress import log
+
+FEWEST_RATINGS_PER_CORE = 1_000_000
+USER_WEIGHT = 8
+MOST_ROWS_ADDED_BY_DRIVER = 500_000
+
+
+def block_count(backend: Backend, ratings: int, users: int) -> int:
+    if backend.settings.block_ratings:
+        return max(1, min(users, math.ceil(ratings / backend.settings.block_ratings)))
+    weight = ratings + USER_WEIGHT * users
+    waves = math.ceil(weight / backend.ratings_per_block / backend.cores)
+    return max(1, min(waves * backend.cores, weight // FEWEST_RATINGS_PER_CORE))
+
+
+def check_item_side(backend: Backend, items: int, bytes_per_item: int) -> None:
+    """The driver and every task hold the item side whole."""
+    needed = math.ceil(items * bytes_per_item / 1e6)
+    if needed > backend.settings.max_item_mb:
+        raise InputError(
+            f"{items:,} items would take {needed:,} MB a task; the limit is {backend.settings.max_item_mb:,}.\n"
+            f"Use a lower rank or fewer items or, if there is the memory, --set engine.max_item_mb={needed}."
+        )
+
+
+@dataclass(frozen=True)
+class UserBlock(Generic[B]):
+    users: pa.Array
+    counts: Array
+    ratings: B
+
+
+@dataclass(frozen=True)
+class SpreadBlocks(Generic[B]):
+    scope: Scope
+    objects: PartitionedObjects[UserBlock[B]]
+    count: int
+    item_count: int
+    passes: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+
+    def total(self, step: Callable[[B], Sums], finish: Finish = unchanged) -> tuple[Array, Array]:
+        log.info("Pass %d over %d blocks", next(self.passes), self.count)
+        with self.scope.child() as scope:
+            get_step = scope.broadcast(step)
+            if finish is unchanged and self.count * self.item_count <= MOST_ROWS_ADDED_BY_DRIVER:
+                parts = self.objects.map(scope, lambda block: [(0, get_step()(block.ratings))]).collect()
+                return add_up([part for _, part in parts], slice(0, self.item_count), finish)
+
+            # Each task takes one range of items, adds up all the blocks' sums for it, and finishes them.
+            bounds = np.unique(np.linspace(0, self.item_count, self.count + 1).astype(int)).tolist()
+            ranges, get_finish = [slice(*ends) for ends in pairwise(bounds)], scope.broadcast(finish)
+
+            def by_range(block: UserBlock[B]) -> Iterator[tuple[int, Sums]]:
+                sums = get_step()(block.ratings)
+                for key, ends in enumerate(pairwise(np.searchsorted(sums.items, bounds))):
+                    yield key, Sums(sums.items[slice(*ends)], sums.per_item[slice(*ends)], sums.overall)
+
+            def finished(key: int, parts: Iterator[Sums]) -> tuple[Array, Array]:
+                return add_up(parts, ranges[key], get_finish())
+
+            results = self.objects.map(scope, by_range).combine(scope, len(ranges), finished).collect()
+            return np.concatenate([per_item for _, (per_item, _) in results]), results[0][1][1]

@@ -1,1 +1,0 @@
-"""Sources to checked ratings, and frames to outputs."""

@@ -1,0 +1,1 @@
+"""The nightly job: its run, its checks and its store of runs."""

@@ -1,0 +1,1 @@
+"""Sources to checked ratings, pairs, users and catalogues."""
