@@ -33,7 +33,7 @@ _STRICT = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}
 
 class Backend(ABC):
     name = "spark"
-    ratings_per_block = 3_000_000  # a block has to fit in an executor's heap, which may be small
+    ratings_per_block = 7_000_000  # a block has to fit in an executor's heap, which may be small
     broadcast_bytes = 128 << 20
     default_scheme = "file"
     local_scratch: str | None = None
@@ -74,6 +74,9 @@ class Backend(ABC):
         if self.version >= (4, 1) and hasattr(type(objects), "repartitionById"):
             return objects.repartitionById(keys, "key")
         return objects.repartition(2 * keys, "key")
+
+    def coalesce(self, objects: DataFrame, tasks: int) -> DataFrame:
+        return objects.coalesce(tasks)
 
     def cache_objects(self, owner: Resources, objects: DataFrame) -> DataFrame:
         return self.cache(owner, objects)
@@ -166,8 +169,8 @@ class Backend(ABC):
         owner.on_close(lambda: files.delete(path))
         return path
 
-    def opens_in_tasks(self, files: Files) -> bool:
-        """Whether Python in a task can open these files itself, and leave files for the driver."""
+    def shares_disk(self, files: Files) -> bool:
+        """Whether these are the driver's files, and tasks see the same disk."""
         return False
 
     def read_text(self, paths: list[str]) -> DataFrame:

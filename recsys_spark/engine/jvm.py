@@ -23,6 +23,11 @@ ANYWHERE = {
     "spark.python.sql.dataFrameDebugging.enabled": "false",
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "65536",
+    # With any lower limit Spark measures the batch after each row, which triples the cost of sending rows to Python.
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
+    "spark.sql.codegen.aggregate.fastHashMap.capacityBit": "18",
+    "spark.sql.codegen.cache.maxEntries": "1000",
+    "spark.sql.ui.explainMode": "simple",
     "spark.sql.codegen.maxFields": "300",
     "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
 }
@@ -31,18 +36,13 @@ ON_ONE_MACHINE = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.shuffle.compress": "false",
-    # With any lower limit Spark measures the batch after each row, which triples the cost of sending rows to Python.
-    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
     "spark.sql.adaptive.advisoryPartitionSizeInBytes": "16m",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",
-    "spark.sql.codegen.cache.maxEntries": "1000",
     "spark.sql.ui.retainedExecutions": "10",
-    "spark.sql.ui.explainMode": "simple",
     "spark.sql.maxPlanStringLength": "1024",
 }
 JAVA_OPTIONS = (
     "-XX:+IgnoreUnrecognizedVMOptions",
-    "-XX:+UseParallelGC",
     "-XX:+UseTransparentHugePages",
     # Otherwise the optimising compiler spends a third of a short run on Spark's planner, and gets to the rows late.
     "-XX:Tier3InvocationThreshold=1000",
@@ -60,7 +60,7 @@ JAVA_OPTIONS = (
 )
 # Inputs are sized as text. A small run is all planning and compiling, so it does as little of either as it can.
 SMALL_BYTES = 100 << 20
-BYTES_PER_WAVE = 1 << 30
+BYTES_PER_WAVE, LARGE_BYTES = 1 << 30, 16 << 30
 
 
 def submitted() -> bool:
@@ -118,6 +118,14 @@ def _output_to(log_file: Path) -> Iterator[None]:
             os.close(original)
 
 
+def _java_options(*others: str | None) -> list[str]:
+    """A JVM that is given two garbage collectors does not start."""
+    chosen = " ".join(
+        filter(None, [*others, *map(os.environ.get, ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"))])
+    )
+    return [*JAVA_OPTIONS, *["-XX:+UseParallelGC"] * (not re.search(r"\+Use\w+GC", chosen))]
+
+
 def _launch(settings: EngineSettings, folder: Path, small_input: bool) -> None:
     configured = _configured_keys()
     heap = (settings.memory or _heap()).lower()
@@ -127,7 +135,7 @@ def _launch(settings: EngineSettings, folder: Path, small_input: bool) -> None:
     sizes = [f"-Xmn{min(megabytes // 4, 384 * cores())}m", f"-Xms{megabytes // 2}m"]
     sized = [] if "spark.driver.memory" in {*configured, *settings.conf} else sizes
     options = [
-        *JAVA_OPTIONS,
+        *_java_options(),
         *sized,
         *class_archive.java_options(),
         f'"-Djava.io.tmpdir={folder}"',
@@ -170,9 +178,13 @@ def start(settings: EngineSettings, folder: Path, *, input_bytes: int | None) ->
     conf = SparkConf()
     if is_local := re.fullmatch(r"local(\[.*\])?", conf.get("spark.master", "local[*]")):
         defaults |= ON_ONE_MACHINE | {"spark.sql.shuffle.partitions": str(8 * cores())}
-    if input_bytes is not None and (is_local or small_input):
+    else:
+        defaults["spark.executor.extraJavaOptions"] = " ".join(
+            _java_options(conf.get("spark.executor.defaultJavaOptions"))
+        )
+    if input_bytes is not None and (is_local or input_bytes < LARGE_BYTES):
         # With the size known there is little to adapt to, and planning once saves two jobs in three.
-        partitions = 1 if small_input else cores() * math.ceil(input_bytes / BYTES_PER_WAVE)
+        partitions = 1 if small_input else (cores() if is_local else 2) * math.ceil(input_bytes / BYTES_PER_WAVE)
         defaults |= {"spark.sql.shuffle.partitions": str(partitions), "spark.sql.adaptive.enabled": "false"}
     for key, value in (defaults | settings.conf).items():
         conf.setIfMissing(key, value)

@@ -69,7 +69,7 @@ class OneMachine(Backend):
     def shared_path(self, owner: Resources) -> str:
         return owner.local_path()
 
-    def opens_in_tasks(self, files: Files) -> bool:
+    def shares_disk(self, files: Files) -> bool:
         return isinstance(files, LocalFiles)
 
     def serializer(self, owner: Resources) -> Callable[[object], bytes]:
@@ -84,6 +84,9 @@ class OneMachine(Backend):
 
     def shuffle(self, objects: DataFrame, keys: int) -> DataFrame:
         return self._assign_to_tasks(objects)
+
+    def coalesce(self, objects: DataFrame, tasks: int) -> DataFrame:
+        return objects  # they already have one task a core
 
     def cache_objects(self, owner: Resources, objects: DataFrame) -> DataFrame:
         return self._assign_to_tasks(objects)

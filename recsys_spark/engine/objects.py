@@ -4,6 +4,7 @@ import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Generic, TypeVar
 
 import pyarrow as pa
@@ -51,11 +52,16 @@ class PartitionedObjects(Generic[T]):
         return PartitionedObjects(frame.mapInArrow(task, "key int, pickled binary"))
 
     def map(self, scope: Scope, change: Callable[[T], Keyed[U]]) -> "PartitionedObjects[U]":
-        def produce(batches: Batches) -> Keyed[U]:
-            for _, pickled in _rows(batches):
-                yield from change(pickle.loads(pickled))
+        return self.map_partitions(scope, lambda objects: chain.from_iterable(map(change, objects)))
 
-        return PartitionedObjects.make(scope, self.frame, produce)
+    def map_partitions(
+        self, scope: Scope, change: Callable[[Iterator[T]], Keyed[U]], tasks: int | None = None
+    ) -> "PartitionedObjects[U]":
+        """In no more than `tasks` tasks."""
+        frame = self.frame if tasks is None else scope.backend.coalesce(self.frame, tasks)
+        return PartitionedObjects.make(
+            scope, frame, lambda batches: change(pickle.loads(each) for _, each in _rows(batches))
+        )
 
     def union(self, other: "PartitionedObjects[U]") -> "PartitionedObjects[T | U]":
         return PartitionedObjects(self.frame.unionByName(other.frame))

@@ -44,7 +44,7 @@ def _readable(scope: Scope, path: str, suffix: str) -> str:
             raise InputError(f"Spark cannot read a file named like {path}. Rename it, or set engine.scratch.")
         return scope.backend.uri(GLOB.sub(r"\\\g<0>", path))
     target = scope.backend.uri(f"{copy}/data{suffix}")
-    if scope.backend.opens_in_tasks(scope.backend.files(scope.backend.uri(path))):
+    if scope.backend.shares_disk(scope.backend.files(scope.backend.uri(path))):
         os.mkdir(copy)
         os.symlink(path, f"{copy}/data{suffix}")
         return target

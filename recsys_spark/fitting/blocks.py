@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import pairwise
 from typing import Generic
 
@@ -14,11 +15,12 @@ from recsys_spark.engine.backend import Backend
 from recsys_spark.engine.objects import PartitionedObjects
 from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import InputError
-from recsys_spark.kernels.blocks import Array, B, Finish, Sums, add_up, unchanged
+from recsys_spark.kernels.blocks import Array, B, Csr, Finish, Sums, T, add_up, stacked, unchanged
 from recsys_spark.progress import log
 
 FEWEST_RATINGS_PER_CORE = 1_000_000
 USER_WEIGHT = 8
+MOST_BLOCKS_PER_TASK = 4  # Spark 3.5 hands a task all of them in one batch
 MOST_ROWS_ADDED_BY_DRIVER = 500_000
 
 
@@ -56,24 +58,34 @@ class SpreadBlocks(Generic[B]):
     passes: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
     def total(self, step: Callable[[B], Sums], finish: Finish = unchanged) -> tuple[Array, Array]:
+        """Each task adds up its own blocks' sums before any leave it."""
         log.info("Pass %d over %d blocks", next(self.passes), self.count)
+        tasks = min(self.count, max(self.scope.backend.cores, math.ceil(self.count / MOST_BLOCKS_PER_TASK)))
+        by_driver = finish is unchanged and tasks * self.item_count <= MOST_ROWS_ADDED_BY_DRIVER
+        bounds = np.unique(np.linspace(0, self.item_count, 2 if by_driver else tasks + 1).astype(int)).tolist()
+        ranges = [slice(*ends) for ends in pairwise(bounds)]
         with self.scope.child() as scope:
-            get_step = scope.broadcast(step)
-            if finish is unchanged and self.count * self.item_count <= MOST_ROWS_ADDED_BY_DRIVER:
-                parts = self.objects.map(scope, lambda block: [(0, get_step()(block.ratings))]).collect()
-                return add_up([part for _, part in parts], slice(0, self.item_count), finish)
+            get_step, get_finish = scope.broadcast(step), scope.broadcast(finish)
 
-            # Each task takes one range of items, adds up all the blocks' sums for it, and finishes them.
-            bounds = np.unique(np.linspace(0, self.item_count, self.count + 1).astype(int)).tolist()
-            ranges, get_finish = [slice(*ends) for ends in pairwise(bounds)], scope.broadcast(finish)
-
-            def by_range(block: UserBlock[B]) -> Iterator[tuple[int, Sums]]:
-                sums = get_step()(block.ratings)
-                for key, ends in enumerate(pairwise(np.searchsorted(sums.items, bounds))):
-                    yield key, Sums(sums.items[slice(*ends)], sums.per_item[slice(*ends)], sums.overall)
+            def by_range(blocks: Iterator[UserBlock[B]]) -> Iterator[tuple[int, Sums]]:
+                each = (get_step()(block.ratings) for block in blocks)
+                if (first := next(each, None)) is not None:
+                    sums = reduce(Sums.plus, each, first)
+                    for key, ends in enumerate(pairwise(np.searchsorted(sums.items, bounds))):
+                        yield key, Sums(sums.items[slice(*ends)], sums.per_item[slice(*ends)], sums.overall)
 
             def finished(key: int, parts: Iterator[Sums]) -> tuple[Array, Array]:
                 return add_up(parts, ranges[key], get_finish())
 
-            results = self.objects.map(scope, by_range).combine(scope, len(ranges), finished).collect()
+            parts = self.objects.map_partitions(scope, by_range, tasks)
+            if by_driver:
+                return add_up([part for _, part in parts.collect()], ranges[0], finish)
+            results = parts.combine(scope, len(ranges), finished).collect()  # each task finishes one range of items
             return np.concatenate([per_item for _, (per_item, _) in results]), results[0][1][1]
+
+    def gather(self, sample: Callable[[B], Csr], use: Callable[[Csr], T]) -> T:
+        log.info("Fitting a sample")
+        with self.scope.child() as scope:
+            get_sample, get_use = scope.broadcast(sample), scope.broadcast(use)
+            samples = self.objects.map(scope, lambda block: [(0, get_sample()(block.ratings))])
+            return samples.combine(scope, 1, lambda _, parts: get_use()(stacked(parts))).collect()[0][1]

@@ -15,7 +15,7 @@ from recsys_spark.fitting.blocks import SpreadBlocks, UserBlock, block_count, ch
 from recsys_spark.fitting.learned import Learned
 from recsys_spark.fitting.training import TrainingSet
 from recsys_spark.kernels import histories
-from recsys_spark.kernels.blocks import Array, B, Blocks, Csr, Fit, LocalBlocks
+from recsys_spark.kernels.blocks import Array, B, Blocks, Csr, Fit, LocalBlocks, stable_order
 from recsys_spark.kernels.histories import Histories
 from recsys_spark.schema import BIAS, FACTORS, IDS, ITEM, OFFSET, PICK, RATING, SUPPORT, USER
 
@@ -60,7 +60,9 @@ def learn_on_blocks(
 
     def packed(_key: int, parts: Iterator[Histories]) -> UserBlock[B]:
         whole = histories.joined(parts)
-        return UserBlock(whole.users, whole.ratings.counts, pack(whole.ratings))
+        order = stable_order(whole.ratings.counts)  # so that users of like history can be solved together
+        ratings = whole.ratings.take(order)
+        return UserBlock(whole.users.take(order), ratings.counts, pack(ratings))
 
     with scope.child() as fitting:
         pieces = PartitionedObjects.make(

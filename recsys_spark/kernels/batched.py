@@ -1,76 +1,40 @@
-"""Sparse rows padded into batches of like length, so that one NumPy call serves many rows."""
+"""Sparse rows of equal length as dense batches, so that one NumPy call serves many rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from recsys_spark.kernels.blocks import Array, Csr, group, stable_order
+from recsys_spark.kernels.blocks import Array, Csr
 
-ENTRIES_PER_BATCH = 16_384  # what is gathered for a batch stays in the processor's cache
-ROWS_PER_BATCH = 1024
-PADDING = -1  # so every table that is gathered from ends in a row of zeros
+ENTRIES_PER_BATCH = 8192  # what is gathered for a batch stays in the processor's cache
+ROWS_PER_RUN = 512  # enough systems to be worth the overhead of a solve
 
 
 @dataclass(frozen=True)
 class Batch:
-    rows: Array
+    rows: slice  # within its run
     columns: Array
     values: Array
 
 
-def padded(table: Array) -> Array:
-    """`table` as float32, with the row of zeros that padding points at."""
-    result = np.zeros((len(table) + 1, table.shape[1]), np.float32)
-    result[:-1] = table
-    return result
-
-
-def batches_of(matrix: Csr) -> Iterator[Batch]:
+def runs(matrix: Csr) -> Iterator[tuple[slice, list[Batch]]]:
+    """Runs of rows, each in batches that are views of the matrix. It is quick when the rows are sorted by length."""
     counts = matrix.counts
-    order = stable_order(counts)
-    lengths = counts[order]
-    first = 0
-    while first < len(order):
-        similar = int(np.searchsorted(lengths, lengths[first] * 9 // 8, side="right"))
-        room = min(ROWS_PER_BATCH, max(1, ENTRIES_PER_BATCH // int(lengths[first])))
-        rows = order[first : min(similar, first + room)]
-        offsets = np.arange(counts[rows[-1]])
-        real = offsets < counts[rows, None]
-        entries = (matrix.starts[rows, None] + offsets) * real
-        yield Batch(rows, np.where(real, matrix.columns[entries], np.int32(PADDING)), matrix.values[entries] * real)
-        first += len(rows)
-
-
-@dataclass(frozen=True)
-class BatchedBlock:
-    """A block's ratings twice over: by user, and by the items that the block touches."""
-
-    counts: Array
-    by_user: list[Batch]
-    items: Array
-    by_item: list[Batch]
-
-
-def pack(ratings: Csr) -> BatchedBlock:
-    transposed = group(ratings.columns, ratings.owners(), ratings.values)
-    touched = np.flatnonzero(transposed.counts)
-    transposed = Csr.from_counts(transposed.counts[touched], transposed.columns, transposed.values)
-    return BatchedBlock(ratings.counts, list(batches_of(ratings)), touched, list(batches_of(transposed)))
-
-
-def gathered_sums(batch: Batch, table: Array) -> Array:
-    """For each row of the batch, the sum of the table rows that it names."""
-    ones = np.ones(batch.columns.shape[1], np.float32)
-    return ones @ table.take(batch.columns, axis=0)
-
-
-def multiply(batches: list[Batch], table: Array) -> Array:
-    """The 0/1 matrix of rated pairs times a padded table."""
-    product = np.empty((sum(len(batch.rows) for batch in batches), table.shape[1]), np.float32)
-    for batch in batches:
-        product[batch.rows] = gathered_sums(batch, table)
-    return product
+    for start in range(0, len(counts), ROWS_PER_RUN):
+        own, batches = counts[start : start + ROWS_PER_RUN], []
+        for first, last in pairwise([0, *(np.flatnonzero(np.diff(own)) + 1).tolist(), len(own)]):
+            step = max(1, ENTRIES_PER_BATCH // int(own[first]))
+            for row in range(first, last, step):
+                end = min(row + step, last)
+                entries, shape = slice(matrix.starts[start + row], matrix.starts[start + end]), (end - row, -1)
+                batches.append(
+                    Batch(
+                        slice(row, end), matrix.columns[entries].reshape(shape), matrix.values[entries].reshape(shape)
+                    )
+                )
+        yield slice(start, start + len(own)), batches
 
 
 def solve_systems(systems: Array) -> Array:

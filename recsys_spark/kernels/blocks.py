@@ -4,7 +4,7 @@ A block holds all the ratings of some users. A sweep solves each block's users f
 the items need, so nothing about a user has to be kept between sweeps, or leave its executor.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 B = TypeVar("B")
+T = TypeVar("T")
 B_co = TypeVar("B_co", covariant=True)
 
 
@@ -47,6 +48,27 @@ class Csr:
         entries += np.arange(len(entries))
         return Csr.from_counts(counts, self.columns[entries], self.values[entries])
 
+    def where(self, kept: Array) -> "Csr":
+        """Only the `kept` entries. Rows may be left empty."""
+        return Csr(np.concatenate([[0], np.cumsum(kept)])[self.starts], self.columns[kept], self.values[kept])
+
+    def sparse(self, width: int, values: Array | None = None) -> Any:
+        """As SciPy has it, with ones unless there are `values`."""
+        from scipy.sparse import csr_array  # which is slow to import, and which the biases do without
+
+        values = np.ones(len(self.columns), np.float32) if values is None else values
+        return csr_array((values, self.columns, self.starts.astype(np.int32)), shape=(len(self.starts) - 1, width))
+
+    def by_length(self) -> tuple[Array, "Csr"]:
+        """The numbers of the rows that are not empty, shortest first, and those rows."""
+        order = stable_order(self.counts)[np.count_nonzero(self.counts == 0) :]
+        taken = self.sparse(int(self.columns.max(initial=0)) + 1, self.values)[order]
+        return order, Csr(taken.indptr, taken.indices, taken.data)
+
+    def transposed(self, width: int) -> "Csr":
+        turned = self.sparse(width, self.values).tocsc()
+        return Csr(turned.indptr, turned.indices, turned.data)
+
 
 def stable_order(keys: Array) -> Array:
     """A stable argsort of 32-bit keys. Sorting key and position as one number is several times quicker."""
@@ -77,6 +99,17 @@ class Sums(NamedTuple):
     per_item: Array
     overall: Array
 
+    def plus(self, other: "Sums") -> "Sums":
+        """May overwrite these sums."""
+        items, per_item = np.union1d(self.items, other.items), self.per_item
+        if len(items) > len(self.items):
+            per_item = np.zeros((len(items), per_item.shape[1]), per_item.dtype)
+            per_item[np.searchsorted(items, self.items)] = self.per_item
+        per_item[slice(None) if len(other.items) == len(items) else np.searchsorted(items, other.items)] += (
+            other.per_item
+        )
+        return Sums(items, per_item, self.overall + other.overall)
+
 
 Finish = Callable[[slice, Array], Array]
 
@@ -89,8 +122,18 @@ class Blocks(Protocol[B_co]):
     def total(self, step: Callable[[B_co], Sums], finish: Finish = unchanged) -> tuple[Array, Array]:
         """Runs `step` on every block and adds up. `finish` turns a range of items' sums into their result."""
 
+    def gather(self, sample: Callable[[B_co], Csr], use: Callable[[Csr], T]) -> T:
+        """Brings a sample of each block's rows together in one task, and runs `use` there."""
 
-def add_up(parts: Sequence[Sums] | Iterator[Sums], items: slice, finish: Finish) -> tuple[Array, Array]:
+
+def stacked(parts: Iterable[Csr]) -> Csr:
+    held = list(parts)
+    return Csr.from_counts(
+        *(np.concatenate([getattr(part, name) for part in held]) for name in ("counts", "columns", "values"))
+    )
+
+
+def add_up(parts: Iterable[Sums], items: slice, finish: Finish) -> tuple[Array, Array]:
     per_item: Array | None = None
     overall: Any = 0.0
     for part in parts:
@@ -112,6 +155,9 @@ class LocalBlocks(Generic[B]):
 
     def total(self, step: Callable[[B], Sums], finish: Finish = unchanged) -> tuple[Array, Array]:
         return add_up(map(step, self.blocks), slice(0, self.item_count), finish)
+
+    def gather(self, sample: Callable[[B], Csr], use: Callable[[Csr], T]) -> T:
+        return use(stacked(map(sample, self.blocks)))
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,19 @@ features. Its ratings enter as G = sum(v v' + diag(s)) and h = sum(v (y - bias))
 and variances s. Then theta = solve(tau G + P, tau h + P W'x), with variances 1 / diagonal(tau G + P).
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from recsys_spark.kernels import noise, svd
-from recsys_spark.kernels.batched import ROWS_PER_BATCH, Batch, BatchedBlock, gathered_sums, padded, solve_systems
-from recsys_spark.kernels.blocks import Array, Blocks, Fit, Sums
+from recsys_spark.kernels.batched import ROWS_PER_RUN, Batch, runs, solve_systems
+from recsys_spark.kernels.blocks import Array, Blocks, Csr, Fit, LocalBlocks, Sums
 
+FEWEST_RATINGS_TO_SAMPLE = 4_000_000
+SAMPLED_RATINGS, SAMPLED_ITEMS, SAMPLED_SWEEPS = 700_000, 1000, 12
+SAMPLED_PRECISION = 30.0  # at most: a sample would shrink away tastes that all the ratings can bear out
+SETTLED = 0.025  # how far a sweep moves the predictions, in standard deviations of the ratings
 SVD_RANK = 16
 IDS_PER_FEATURE = 4  # tiny data gets fewer features: with as many as ids they would only memorise
 STARTING_SPREAD, STARTING_PRECISION, STARTING_TAU = 0.1, 8.0, 1.3
@@ -30,6 +33,10 @@ class Prior:
     @staticmethod
     def starting(features: int, size: int) -> "Prior":
         return Prior(np.zeros((features, size)), STARTING_PRECISION * np.eye(size))
+
+    def no_tighter_than(self, precision: float) -> "Prior":
+        values, vectors = np.linalg.eigh(self.precision)
+        return Prior(self.weights, (vectors * np.minimum(values, precision)) @ vectors.T)
 
     def updated(self, moments: Array, *, hold_precision: bool) -> "Prior":
         """From the sum of z z' over ids, z = (x, theta), with the variances added to theta's diagonal."""
@@ -53,18 +60,18 @@ def _features(counts: Array, fewest: int, vectors: Array) -> Array:
 
 
 def regressors(theta: Array) -> Array:
-    """The padded table of (1, factors, bias) that `normal_equations` gathers from."""
-    table = padded(np.hstack([theta, theta[:, :1]]))
-    table[:-1, 0] = 1
-    return table
+    """The table of (1, factors, bias) that `normal_equations` gathers from."""
+    return np.column_stack([np.ones(len(theta), np.float32), theta[:, 1:], theta[:, 0]]).astype(np.float32)
 
 
-def normal_equations(batch: Batch, table: Array, variances: Array) -> Array:
+def normal_equations(batches: list[Batch], table: Array, variances: Array) -> Array:
     """For each row, G with h as a further column, and sum((y - bias)^2) in the far corner."""
-    gathered = table.take(batch.columns, axis=0)
-    np.subtract(batch.values, gathered[:, :, -1], out=gathered[:, :, -1])
-    equations = gathered.transpose(0, 2, 1) @ gathered
     size = table.shape[1]
+    equations = np.empty((len(variances), size, size), np.float32)
+    for batch in batches:
+        gathered = table.take(batch.columns, axis=0)
+        np.subtract(batch.values, gathered[:, :, -1], out=gathered[:, :, -1])
+        np.matmul(gathered.transpose(0, 2, 1), gathered, out=equations[batch.rows])
     equations.reshape(len(equations), -1)[:, size + 1 : -1 : size + 1] += variances
     return equations
 
@@ -79,60 +86,43 @@ def posterior(systems: Array, features: Array, prior: Prior, tau: float) -> tupl
     return solve_systems(systems), variances
 
 
-def _runs(batches: list[Batch]) -> Iterator[list[Batch]]:
-    """Groups batches of long rows, so that each solve has enough systems to be worth its overhead."""
-    run: list[Batch] = []
-    rows = 0
-    for batch in batches:
-        run.append(batch)
-        rows += len(batch.rows)
-        if rows >= ROWS_PER_BATCH // 2:
-            yield run
-            run, rows = [], 0
-    if run:
-        yield run
-
-
 @dataclass(frozen=True)
 class ItemSide:
     """All that is needed to solve any user from their ratings."""
 
-    regressors: Array
-    summed: Array  # each item's factor variances, then its part in a user's SVD features
+    theta: Array
+    variances: Array
+    to_user_features: Array  # each item's part in a user's SVD features
     user_prior: Prior
     tau: float
     fewest_user_ratings: int
 
-    def posteriors(self, block: BatchedBlock) -> tuple[Array, Array, Array]:
-        rank = self.regressors.shape[1] - 2
-        theta, variances = np.empty((2, len(block.counts), rank + 1), np.float32)
-        moments = np.zeros((len(self.user_prior.weights) + rank + 1,) * 2)
-        for run in _runs(block.by_user):
-            rows = np.concatenate([batch.rows for batch in run])
-            sums = [gathered_sums(batch, self.summed) for batch in run]
-            equations = [normal_equations(b, self.regressors, s[:, :rank]) for b, s in zip(run, sums, strict=True)]
-            counts = block.counts[rows]
-            vectors = np.concatenate(sums)[:, rank:] / np.sqrt(counts)[:, None]
-            features = _features(counts, self.fewest_user_ratings, vectors)
-            systems = np.ascontiguousarray(np.concatenate(equations)[:, :-1].transpose(1, 2, 0))
-            theta[rows], variances[rows] = solved = posterior(systems, features, self.user_prior, self.tau)
-            moments += _moments(features, *solved)
-        return theta, variances, moments
+    def posteriors(self, block: Csr) -> tuple[Array, Array, Array]:
+        """Each user's theta and its variances, and the moments of them all."""
+        table, rated, counts = regressors(self.theta), block.sparse(len(self.theta)), block.counts
+        spread = rated @ np.ascontiguousarray(self.variances[:, 1:], np.float32)
+        vectors = rated @ self.to_user_features.astype(np.float32) / np.sqrt(counts, dtype=np.float32)[:, None]
+        features = _features(counts, self.fewest_user_ratings, vectors)
+        theta, variances = np.empty((2, len(counts), self.theta.shape[1]), np.float32)
+        for rows, batches in runs(block):
+            systems = np.ascontiguousarray(normal_equations(batches, table, spread[rows])[:, :-1].transpose(1, 2, 0))
+            theta[rows], variances[rows] = posterior(systems, features[rows], self.user_prior, self.tau)
+        return theta, variances, _moments(features, theta, variances)
 
-    def solve_users(self, block: BatchedBlock) -> Array:
+    def solve_users(self, block: Csr) -> Array:
         return self.posteriors(block)[0]
 
-    def sweep(self, block: BatchedBlock) -> Sums:
+    def sweep(self, block: Csr) -> Sums:
         """Solves the block's users, and returns the upper triangle of each item's equations."""
         theta, variances, moments = self.posteriors(block)
-        table, factor_variances = regressors(theta), padded(variances[:, 1:])
-        size = table.shape[1]
-        upper = np.flatnonzero(np.triu(np.ones((size, size))))
-        per_item = np.empty((len(block.items), len(upper)), np.float32)
-        for batch in block.by_item:
-            equations = normal_equations(batch, table, gathered_sums(batch, factor_variances))
-            per_item[batch.rows] = equations.reshape(len(equations), -1).take(upper, axis=1)
-        return Sums(block.items, per_item, np.append(moments, block.counts @ variances[:, 0]))
+        items, by_item = block.transposed(len(self.theta)).by_length()
+        table, spread = regressors(theta), by_item.sparse(len(theta)) @ np.ascontiguousarray(variances[:, 1:])
+        upper = np.flatnonzero(np.triu(np.ones((table.shape[1],) * 2)))
+        per_item, place = np.empty((len(items), len(upper)), np.float32), np.argsort(np.argsort(items))
+        for rows, batches in runs(by_item):
+            equations = normal_equations(batches, table, spread[rows])
+            per_item[place[rows]] = equations.reshape(len(equations), -1).take(upper, axis=1)
+        return Sums(np.sort(items), per_item, np.append(moments, block.counts @ variances[:, 0]))
 
 
 def solve_items(features: Array, prior: Prior, tau: float, items: slice, triangles: Array) -> Array:
@@ -141,8 +131,8 @@ def solve_items(features: Array, prior: Prior, tau: float, items: slice, triangl
     row, column = np.triu_indices(size + 1)
     twice_off_diagonal = np.where(row == column, 1, 2).astype(np.float32)
     result = np.empty((len(triangles), 2 * size + 1), np.float32)
-    for first in range(0, len(triangles), ROWS_PER_BATCH):
-        rows = slice(first, first + ROWS_PER_BATCH)
+    for first in range(0, len(triangles), ROWS_PER_RUN):
+        rows = slice(first, first + ROWS_PER_RUN)
         packed = np.ascontiguousarray(triangles[rows].T)
         equations = np.zeros((size + 1, size + 1, packed.shape[1]), np.float32)
         equations[row, column] = packed
@@ -159,8 +149,81 @@ def sums_width(rank: int) -> int:
     return (rank + 2) * (rank + 3) // 2
 
 
+@dataclass(frozen=True)
+class _Sweeps:
+    """A fit between two sweeps."""
+
+    side: ItemSide
+    item_prior: Prior
+    item_features: Array
+    ratings: int
+
+    def swept(self, blocks: Blocks[Csr], *, hold: bool = False) -> "_Sweeps":
+        side, size = self.side, self.side.theta.shape[1]
+        solved, overall = blocks.total(side.sweep, partial(solve_items, self.item_features, self.item_prior, side.tau))
+        theta, variances = solved[:, :size], solved[:, size:-1]
+        users = side.user_prior.updated(
+            overall[:-1].reshape(len(side.user_prior.weights) + size, -1), hold_precision=hold
+        )
+        items = self.item_prior.updated(_moments(self.item_features, theta, variances), hold_precision=hold)
+        squared_error = max(float(solved[:, -1].sum(dtype=np.float64) + overall[-1]), 0.0)
+        tau = side.tau if hold else (self.ratings + 1) / (squared_error + 1 / STARTING_TAU)
+        return replace(
+            self, side=replace(side, theta=theta, variances=variances, user_prior=users, tau=tau), item_prior=items
+        )
+
+    def moved_from(self, before: "_Sweeps", item_counts: Array) -> float:
+        """The root mean square change in the prediction for a typical user, over the ratings."""
+        prior, change = self.side.user_prior, self.side.theta - before.side.theta
+        squares = np.linalg.inv(prior.precision) + np.outer(prior.weights[0], prior.weights[0])
+        moved = change[:, 0] ** 2 + np.sum(change[:, 1:] @ squares[1:, 1:] * change[:, 1:], axis=1)
+        return float(np.sqrt(item_counts @ moved / self.ratings))
+
+    def from_scratch(self, blocks: Blocks[Csr], sweeps: int, prints: Array, most_precision: float = 0.0) -> "_Sweeps":
+        theta = self.side.theta.copy()
+        theta[:, 1:] = STARTING_SPREAD * noise.unit_noise(prints, theta.shape[1] - 1, stream=1)
+        state = replace(self, side=replace(self.side, theta=theta))
+        for sweep in range(sweeps):
+            state = state.swept(blocks, hold=sweep < HELD_SWEEPS)
+            if most_precision:
+                users, items = (
+                    each.no_tighter_than(most_precision) for each in (state.side.user_prior, state.item_prior)
+                )
+                state = replace(state, side=replace(state.side, user_prior=users), item_prior=items)
+        return state
+
+    def from_sample(self, blocks: Blocks[Csr], item_counts: Array, sweeps: int, prints: Array) -> "_Sweeps":
+        """Finds the tastes in some users' ratings of the most rated items. Other items start at the prior."""
+        is_head = item_counts >= np.sort(item_counts)[-SAMPLED_ITEMS:][0]
+        head, share, numbers = (
+            np.flatnonzero(is_head),
+            SAMPLED_RATINGS / item_counts[is_head].sum(),
+            np.cumsum(is_head) - 1,
+        )
+        own = {name: getattr(self.side, name)[head] for name in ("theta", "variances", "to_user_features")}
+        start = replace(self, side=replace(self.side, **own), item_features=self.item_features[head])
+
+        def sample(block: Csr) -> Csr:
+            chosen = block.take(np.flatnonzero(noise.user_draws(block, item_counts) < share))
+            chosen = chosen.where(is_head[chosen.columns])
+            return replace(chosen, columns=numbers[chosen.columns].astype(np.int32))
+
+        def fit_sample(ratings: Csr) -> _Sweeps:
+            local = LocalBlocks([ratings.by_length()[1]], len(head))
+            return replace(start, ratings=len(ratings.columns)).from_scratch(
+                local, sweeps, prints[head], SAMPLED_PRECISION
+            )
+
+        found = blocks.gather(sample, fit_sample)
+        theta = (self.item_features @ found.item_prior.weights).astype(np.float32)
+        variances = np.tile(np.diag(np.linalg.inv(found.item_prior.precision)).astype(np.float32), (len(theta), 1))
+        theta[head], variances[head] = found.side.theta, found.side.variances
+        side = replace(found.side, theta=theta, variances=variances, to_user_features=self.side.to_user_features)
+        return replace(self, side=side, item_prior=found.item_prior)
+
+
 def fit(
-    blocks: Blocks[BatchedBlock],
+    blocks: Blocks[Csr],
     *,
     item_counts: Array,
     user_count: int,
@@ -168,40 +231,31 @@ def fit(
     rank: int,
     sweeps: int,
     seed: int,
-) -> Fit[BatchedBlock]:
+) -> Fit[Csr]:
     prints = noise.fingerprints(blocks, item_counts, seed)
     svd_rank = max(1, min(SVD_RANK, min(user_count, len(item_counts)) // IDS_PER_FEATURE))
     start = noise.unit_noise(prints, svd_rank + svd.SPARE_COLUMNS, stream=0)
     vectors, singular_values = svd.item_vectors(blocks, item_counts, start, svd_rank)
     damped = vectors * item_counts[:, None] ** -0.25
-    to_user_features = damped * np.sqrt(user_count) / singular_values
-    item_features = _features(item_counts, item_counts.min(), damped / np.sqrt(np.mean(damped**2, axis=0)))
+    features = _features(item_counts, item_counts.min(), damped / np.sqrt(np.mean(damped**2, axis=0)))
 
-    size, width = rank + 1, item_features.shape[1]
-    theta, variances = np.zeros((2, len(item_counts), size), np.float32)
-    theta[:, 1:] = STARTING_SPREAD * noise.unit_noise(prints, rank, stream=1)
-    users = items = Prior.starting(width, size)
-    tau = STARTING_TAU
-
-    def item_side() -> ItemSide:
-        summed = padded(np.hstack([variances[:, 1:], to_user_features]))
-        return ItemSide(regressors(theta), summed, users, tau, fewest_user_ratings)
-
-    for sweep in range(sweeps):
-        solved, overall = blocks.total(item_side().sweep, partial(solve_items, item_features, items, tau))
-        theta, variances = solved[:, :size], solved[:, size:-1]
-        hold = sweep < HELD_SWEEPS
-        users = users.updated(overall[:-1].reshape(width + size, -1), hold_precision=hold)
-        items = items.updated(_moments(item_features, theta, variances), hold_precision=hold)
-        if not hold:
-            squared_error = max(float(solved[:, -1].sum(dtype=np.float64) + overall[-1]), 0.0)
-            tau = float(item_counts.sum() + 1) / (squared_error + 1 / STARTING_TAU)
-
+    prior, zeros = Prior.starting(features.shape[1], rank + 1), np.zeros((len(item_counts), rank + 1), np.float32)
+    to_user_features = (damped * np.sqrt(user_count) / singular_values).astype(np.float32)
+    side = ItemSide(zeros, zeros, to_user_features, prior, STARTING_TAU, fewest_user_ratings)
+    state, done = _Sweeps(side, prior, features, int(item_counts.sum())), sweeps
+    if state.ratings < FEWEST_RATINGS_TO_SAMPLE:
+        state = state.from_scratch(blocks, sweeps, prints)
+    else:
+        state = state.from_sample(blocks, item_counts, min(sweeps, SAMPLED_SWEEPS), prints)
+        for done in range(1, sweeps + 1):
+            before, state = state, state.swept(blocks)
+            if done > 1 and state.moved_from(before, item_counts) < SETTLED:
+                break
     return Fit(
-        items=theta,
-        solve_users=item_side().solve_users,
-        unknown_user=users.weights[0],
-        unknown_item=items.weights[0],
-        details={"noise_precision": tau, "sweeps": sweeps},
+        items=state.side.theta,
+        solve_users=state.side.solve_users,
+        unknown_user=state.side.user_prior.weights[0],
+        unknown_item=state.item_prior.weights[0],
+        details={"noise_precision": state.side.tau, "sweeps": done},
         picks=vectors,
     )

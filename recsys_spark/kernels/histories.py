@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_spark.kernels.blocks import Array, Csr, group, merge, stable_order
+from recsys_spark.kernels.blocks import Array, Csr, group, merge, stable_order, stacked
 
 ROWS_PER_CHUNK = 2_000_000
 
@@ -73,11 +73,9 @@ def joined(parts: Iterable[Histories]) -> Histories:
     """One row a user. The first part's users come first, in their order."""
     held = list(parts)
     users, owners = distinct(pa.chunked_array([part.users for part in held]))
-    counts, columns, values = (
-        np.concatenate([getattr(part.ratings, name) for part in held]) for name in ("counts", "columns", "values")
-    )
+    ratings = stacked(part.ratings for part in held)
     held.clear()
-    return Histories(users, merge(owners, Csr.from_counts(counts, columns, values)))
+    return Histories(users, merge(owners, ratings))
 
 
 def list_column(matrix: Array) -> pa.Array:

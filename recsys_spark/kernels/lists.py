@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys_spark.kernels.batched import batches_of, multiply, padded
 from recsys_spark.kernels.blocks import Array, Csr
 from recsys_spark.kernels.top_n import Candidates, top_items
 
@@ -38,7 +37,9 @@ class Ranker:
         if picks is None or by_rating:
             return Ranker(top, general, None, None)
         weight = np.maximum(support, 1)[:, None] ** 0.25
-        return Ranker(top, general, Candidates.of(vectors, picks * weight, allowed, sd), padded(picks / weight))
+        return Ranker(
+            top, general, Candidates.of(vectors, picks * weight, allowed, sd), (picks / weight).astype(np.float32)
+        )
 
     def lists(self, users: Array, known: Array, histories: Csr) -> Iterator[Lists]:
         """`users` holds each one's bias and factors. No history may be empty, but -1 stands for no item."""
@@ -48,7 +49,7 @@ class Ranker:
             seen = _without_repeats(histories.take(rows))
             is_personal = np.zeros(len(rows), bool)
             if self.personal is not None and self.to_taste is not None:
-                tastes = multiply(list(batches_of(seen)), self.to_taste).astype(np.float64)
+                tastes = (seen.where(seen.columns >= 0).sparse(len(self.to_taste)) @ self.to_taste).astype(np.float64)
                 is_personal = known[rows] & tastes.any(axis=1)
                 chosen = np.flatnonzero(is_personal)
                 yield self._rank(self.personal, users, rows[chosen], tastes[chosen], seen.take(chosen))

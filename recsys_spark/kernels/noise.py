@@ -4,33 +4,38 @@ from functools import partial
 
 import numpy as np
 
-from recsys_spark.kernels.batched import PADDING, Batch, BatchedBlock
-from recsys_spark.kernels.blocks import Array, Blocks, Sums
+from recsys_spark.kernels.blocks import Array, Blocks, Csr, Sums
 
 
 def _mix(numbers: Array) -> Array:
     """The SplitMix64 finaliser."""
     mixed = numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
     return mixed ^ (mixed >> np.uint64(31))
 
 
-def _digest(batches: list[Batch], others: Array, rows: int) -> Array:
+def _digests(rows: Csr, others: Array) -> Array:
     """Sums of 20-bit hashes: whole numbers, so the order of adding cannot matter."""
-    digests = np.empty(rows, np.int64)
-    for batch in batches:
-        hashes = _mix((others.take(batch.columns) << 16) + np.rint(batch.values * 61.7).astype(np.int64))
-        digests[batch.rows] = (hashes >> np.uint64(44)).sum(axis=1, where=batch.columns != PADDING)
-    return digests
+    hashes = _mix((others.take(rows.columns) << 16) + np.rint(rows.values * 61.7).astype(np.int64)) >> np.uint64(44)
+    return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashes)])[rows.starts]).astype(np.int64)
 
 
-def _fingerprint_block(item_counts: Array, block: BatchedBlock) -> Sums:
-    users = _digest(block.by_user, item_counts, len(block.counts))
-    return Sums(block.items, _digest(block.by_item, users, len(block.items))[:, None], np.zeros(0))
+def user_draws(block: Csr, item_counts: Array) -> Array:
+    """A number from 0 to 1 for each user, which depends on their ratings alone."""
+    return (
+        _mix(block.sums(item_counts.take(block.columns) * (np.rint(block.values * 61.7) + 1000)).astype(np.int64))
+        / 2.0**64
+    )
 
 
-def fingerprints(blocks: Blocks[BatchedBlock], item_counts: Array, seed: int) -> Array:
+def _fingerprint_block(item_counts: Array, block: Csr) -> Sums:
+    digests = _digests(block.transposed(len(item_counts)), _digests(block, item_counts))
+    return Sums(np.arange(len(item_counts)), digests[:, None], np.zeros(0))
+
+
+def fingerprints(blocks: Blocks[Csr], item_counts: Array, seed: int) -> Array:
     digests, _ = blocks.total(partial(_fingerprint_block, item_counts.astype(np.int64)))
     return _mix(digests[:, 0]) ^ _mix(np.array([seed]))
 

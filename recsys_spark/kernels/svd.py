@@ -4,16 +4,16 @@ from functools import partial
 
 import numpy as np
 
-from recsys_spark.kernels.batched import BatchedBlock, multiply, padded
-from recsys_spark.kernels.blocks import Array, Blocks, Sums
+from recsys_spark.kernels.blocks import Array, Blocks, Csr, Sums
 
 SPARE_COLUMNS = 8
 PASSES = 5
 
 
-def _gram_product(table: Array, block: BatchedBlock) -> Sums:
-    per_user = multiply(block.by_user, table) / block.counts[:, None].astype(np.float32)
-    return Sums(block.items, multiply(block.by_item, padded(per_user)), np.zeros(0))
+def _gram_product(table: Array, block: Csr) -> Sums:
+    rated = block.sparse(len(table))
+    per_user = rated @ table / np.maximum(block.counts, 1)[:, None].astype(np.float32)
+    return Sums(np.arange(len(table)), rated.T @ per_user, np.zeros(0))
 
 
 def _new_directions(vectors: Array, known: list[Array]) -> Array:
@@ -27,7 +27,7 @@ def _new_directions(vectors: Array, known: list[Array]) -> Array:
     return (vectors @ (turn[:, real] / np.sqrt(energy[real]))).astype(np.float32)
 
 
-def item_vectors(blocks: Blocks[BatchedBlock], item_counts: Array, start: Array, rank: int) -> tuple[Array, Array]:
+def item_vectors(blocks: Blocks[Csr], item_counts: Array, start: Array, rank: int) -> tuple[Array, Array]:
     """Up to `rank` right singular vectors and their singular values, by block Krylov iteration from `start`."""
     damping = (item_counts[:, None] ** -0.25).astype(np.float32)
     bases: list[Array] = []
@@ -40,7 +40,7 @@ def item_vectors(blocks: Blocks[BatchedBlock], item_counts: Array, start: Array,
         if not basis.shape[1]:
             break
         bases.append(basis)
-        product = damping * blocks.total(partial(_gram_product, padded(damping * basis)))[0]
+        product = damping * blocks.total(partial(_gram_product, damping * basis))[0]
         end = filled + basis.shape[1]
         projected[filled:end, :end] = np.hstack([product.T @ known for known in bases])
         filled = end

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 from recsys_spark.fitting.iterative import Items, learn_on_blocks
 from recsys_spark.fitting.learned import Joined
 from recsys_spark.fitting.training import TrainingSet
-from recsys_spark.kernels import batched, factors
+from recsys_spark.kernels import factors
 from recsys_spark.models.recipe import Learned, Recipe
 from recsys_spark.schema import FACTORS, ITEM, USER
 
@@ -29,14 +29,14 @@ class LearnedFactors(Learned):
         return len(self.unknown_user) - 1
 
     def values(self, role: str) -> dict[str, Column]:
-        own = [F.get(FACTORS, index).cast("double") for index in range(self.rank)]
+        own = [F.get(FACTORS, index) for index in range(self.rank)]
         with_unknown = _total(
-            [a * b for a, b in zip(own, self.unknown(ITEM if role == USER else USER)[1:], strict=True)]
+            [a.cast("double") * b for a, b in zip(own, self.unknown(ITEM if role == USER else USER)[1:], strict=True)]
         )
         return super().values(role) | {str(k): factor for k, factor in enumerate(own)} | {"with_unknown": with_unknown}
 
     def terms(self, pairs: Joined) -> dict[str, Column]:
-        both = _total([pairs.value(USER, str(k)) * pairs.value(ITEM, str(k)) for k in range(self.rank)])
+        both = _total([pairs.value(USER, str(k)).cast("double") * pairs.value(ITEM, str(k)) for k in range(self.rank)])
         neither = sum(p * q for p, q in zip(self.unknown_user[1:], self.unknown_item[1:], strict=True))
         term = F.coalesce(both, pairs.value(USER, "with_unknown"), pairs.value(ITEM, "with_unknown"), F.lit(neither))
         return super().terms(pairs) | {"factor_term": pairs.computed_once("factor_term", term)}
@@ -78,4 +78,4 @@ class Factors(Recipe):
             sweeps=self.sweeps,
             seed=self.seed,
         )
-        return LearnedFactors(**vars(learn_on_blocks(training, items, batched.pack, fit)))
+        return LearnedFactors(**vars(learn_on_blocks(training, items, lambda ratings: ratings, fit)))

@@ -22,7 +22,7 @@ from recsys_spark.read.table import ReadAgain, Reading, Source
 from recsys_spark.read.times import TimeFormat
 from recsys_spark.read.validate import checks, placeholders
 from recsys_spark.results import InputSummary
-from recsys_spark.schema import IDS, RATING, TIME
+from recsys_spark.schema import IDS, ITEM, RATING, TIME, USER
 from recsys_spark.settings import InputOptions
 
 SCALE = "recsys_scale"
@@ -114,6 +114,7 @@ def _check(attempt: Attempt, *, strict: bool, unique: bool) -> Ratings:
         {name: ids.spellings(F.when(usable, F.col(name)), F.when(usable, numbers[name])) for name in text_ids},
         F.max("in_task").alias("task_rows"),
         F.bit_or(F.when(usable, F.col(checks.NOTATION))).alias("notation"),
+        F.bit_or(numbers.get(USER, F.col(USER)).bitwiseOR(numbers.get(ITEM, F.col(ITEM)))).alias("id_bits"),
         *_statistics(),
     )
     if totals.notation == values.HAS_COMMA | values.MAY_BE_THOUSANDS:
@@ -139,10 +140,12 @@ def _check(attempt: Attempt, *, strict: bool, unique: bool) -> Ratings:
             return attempt.rejected_rows(judge_again)
         return checks.rejected_rows(judged.frame, source).where(F.lit(False))
 
-    final, duplicates = totals, 0
-    if unique and (flagged := repeats.flagged(scope, frame, totals.usable, totals.task_rows)):
-        frame, duplicates = repeats.once_each(scope, flagged, options, no_time=judged.no_time)
-        final = frame.agg(*_statistics()).collect()[0]
+    are_plain_integers = all(totals[name] == ids.INTEGER and not ids.is_text(frame, name) for name in text_ids)
+    final, duplicates, small_ids = totals, 0, are_plain_integers and 0 <= totals.id_bits < 2**31
+    if unique and (flagged := repeats.flagged(scope, frame, totals.usable, totals.task_rows, small_ids=small_ids)):
+        frame = repeats.once_each(scope, flagged, options, no_time=judged.no_time)
+        final = frame.agg(*_statistics(), F.sum(F.col(repeats.COPIES) - 1).alias("duplicates")).collect()[0]
+        frame, duplicates = frame.drop(repeats.COPIES), final.duplicates
     return Ratings(
         scope,
         frame,

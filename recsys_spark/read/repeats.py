@@ -1,6 +1,6 @@
 """A pair rated more than once counts once: by its latest rating, or else by the mean of its ratings."""
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from recsys_spark.engine.duplicates import repeated_longs
@@ -8,20 +8,24 @@ from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import InputError
 from recsys_spark.progress import log
 from recsys_spark.read.times import TimeFormat
-from recsys_spark.schema import IDS, MICROS, RATING, TIME
+from recsys_spark.schema import IDS, ITEM, MICROS, RATING, TIME, USER
 from recsys_spark.settings import InputOptions
 
-PAIR, SUSPECT = "pair_hash", "suspect"
+PAIR, SUSPECT, COPIES = "pair_hash", "suspect", "copies"
 FEW = 100_000
 
 
-def flagged(scope: Scope, ratings: DataFrame, rows: int, most_rows_in_a_task: int) -> DataFrame | None:
+def flagged(
+    scope: Scope, ratings: DataFrame, rows: int, most_rows_in_a_task: int, *, small_ids: bool
+) -> DataFrame | None:
     """`ratings` with SUSPECT true where another row has the same hash of its pair, or None if no row has.
 
     Grouping by the pair itself would be several times slower than looking for equal hashes.
     """
     log.info("Looking for repeated pairs")
-    hashed = ratings.withColumn(PAIR, F.xxhash64(*IDS))
+    # Ids below 2^31 fit side by side. The odd factor spreads users evenly, and keeps them apart.
+    side_by_side = F.shiftleft(F.col(USER) * 2_654_435_761, 32).bitwiseOR(F.col(ITEM))
+    hashed = ratings.withColumn(PAIR, side_by_side if small_ids else F.xxhash64(*IDS))
     hashes = scope.cache(repeated_longs(scope, hashed.select(PAIR), rows, most_rows_in_a_task))
     count = hashes.count()
     if not count:
@@ -33,11 +37,17 @@ def flagged(scope: Scope, ratings: DataFrame, rows: int, most_rows_in_a_task: in
     return joined if count <= FEW else scope.cache(joined)
 
 
+def _copies() -> Column:
+    return F.count("*").alias(COPIES)
+
+
 def _latest(repeats: DataFrame) -> DataFrame:
     """Ratings at the same moment are averaged, and one with no time is older than any with one."""
     moment = F.coalesce(F.col(MICROS), F.lit(-(2**62))).alias(MICROS)
-    moments = repeats.groupBy(*IDS, moment).agg(F.avg(RATING).alias(RATING), F.max(TIME).alias(TIME))
-    return moments.groupBy(*IDS).agg(F.max_by(RATING, MICROS).alias(RATING), F.max_by(TIME, MICROS).alias(TIME))
+    moments = repeats.groupBy(*IDS, moment).agg(F.avg(RATING).alias(RATING), F.max(TIME).alias(TIME), _copies())
+    return moments.groupBy(*IDS).agg(
+        F.max_by(RATING, MICROS).alias(RATING), F.max_by(TIME, MICROS).alias(TIME), F.sum(COPIES).alias(COPIES)
+    )
 
 
 def _by_time(repeats: DataFrame, time_format: TimeFormat) -> DataFrame:
@@ -62,8 +72,8 @@ def _by_time(repeats: DataFrame, time_format: TimeFormat) -> DataFrame:
     return latest
 
 
-def once_each(scope: Scope, flagged: DataFrame, options: InputOptions, *, no_time: str | None) -> tuple[DataFrame, int]:
-    """One row a pair, and how many rows that drops. Pairs that only share a hash are told apart here by their ids."""
+def once_each(scope: Scope, flagged: DataFrame, options: InputOptions, *, no_time: str | None) -> DataFrame:
+    """One row a pair, with how many COPIES of it there were. Those that only share a hash are told apart."""
     # One shuffle by pair serves every grouping below.
     repeats = flagged.where(F.col(SUSPECT)).drop(SUSPECT).repartition(*IDS)
     if TIME in flagged.columns:
@@ -73,6 +83,10 @@ def once_each(scope: Scope, flagged: DataFrame, options: InputOptions, *, no_tim
         differ = repeats.groupBy(*IDS).agg((F.max(RATING) > F.min(RATING)).alias("differ"))
         if no_time and differ.where("differ").head():
             raise InputError(f"some pairs were rated more than once, so their times matter, but {no_time}")
-        resolved = repeats.groupBy(*IDS).agg(F.avg(RATING).alias(RATING))
-    resolved = scope.cache(resolved)
-    return flagged.where(~F.col(SUSPECT)).drop(SUSPECT).unionByName(resolved), repeats.count() - resolved.count()
+        resolved = repeats.groupBy(*IDS).agg(F.avg(RATING).alias(RATING), _copies())
+    return (
+        flagged.where(~F.col(SUSPECT))
+        .drop(SUSPECT)
+        .withColumn(COPIES, F.lit(1).cast("long"))
+        .unionByName(scope.cache(resolved))
+    )

@@ -1,12 +1,16 @@
 """Each fast kernel against a plain loop."""
 
+from collections import Counter
+from functools import reduce
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recsys_spark.kernels import batched, biases, factors, svd, top_n
-from recsys_spark.kernels.blocks import Csr, LocalBlocks, group, merge
+from recsys_spark.engine.duplicates import _Run
+from recsys_spark.kernels import biases, factors, svd, top_n
+from recsys_spark.kernels.blocks import Csr, LocalBlocks, Sums, group, merge
 from recsys_spark.kernels.intervals import UserErrors
 
 pytestmark = pytest.mark.only("sail")  # no engine is involved, so once is enough
@@ -27,7 +31,7 @@ def rows_of(matrix):
     return group(user, item.astype(np.int32), matrix[user, item].astype(np.float32))
 
 
-def blocks_of(matrix, pack):
+def blocks_of(matrix, pack=lambda rows: rows):
     return LocalBlocks([pack(rows_of(part)) for part in np.array_split(matrix, 3)], matrix.shape[1])
 
 
@@ -112,10 +116,8 @@ def test_a_sweep_of_the_factors(seed, rank):
     users = np.array([*plain_half_sweep(matrix, theta, variances, user_features, prior, tau)])
     items = np.array([*plain_half_sweep(matrix.T, users[:, :size], users[:, size:-1], item_features, prior, tau)])
 
-    blocks = blocks_of(matrix, batched.pack)
-    side = factors.ItemSide(
-        factors.regressors(theta), batched.padded(np.hstack([variances[:, 1:], to_features])), prior, tau, 1
-    )
+    blocks = blocks_of(matrix)
+    side = factors.ItemSide(theta, variances, to_features, prior, tau, 1)
     solved, overall = blocks.total(side.sweep, lambda *part: factors.solve_items(item_features, prior, tau, *part))
     np.testing.assert_allclose(np.vstack([*map(side.solve_users, blocks.blocks)]), users[:, :size], atol=2e-3)
     np.testing.assert_allclose(solved, items, atol=5e-3, rtol=5e-3)
@@ -129,7 +131,7 @@ def test_the_svd_equals_numpys(seed):
     rated = ~np.isnan(matrix)
     scaled = rated / np.sqrt(rated.sum(1))[:, None] / rated.sum(0) ** 0.25
     start = np.random.default_rng(seed).normal(size=(50, 12)).astype(np.float32)
-    vectors, values = svd.item_vectors(blocks_of(matrix, batched.pack), rated.sum(0), start, 4)
+    vectors, values = svd.item_vectors(blocks_of(matrix), rated.sum(0), start, 4)
     np.testing.assert_allclose(values, np.linalg.svd(scaled)[1][:4], rtol=1e-3)
     np.testing.assert_allclose(scaled.T @ scaled @ vectors, vectors * values**2, atol=5e-3)
 
@@ -170,3 +172,17 @@ def test_intervals_cover_the_truth_about_95_times_in_100(users):
         difference = (rmse[1] - rmse[0]) - (truth[1] - truth[0])
         hits.append([abs(rmse[0] - truth[0]) <= errors.margin(0), abs(difference) <= errors.margin(1, minus=0)])
     assert np.mean(hits, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)
+
+
+@given(st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(0, 9)))
+def test_sorted_longs_survive_being_packed(values):
+    assert list(_Run.of(np.sort(np.array(values, np.int64))).values()) == sorted(values)
+
+
+@given(st.lists(st.sets(st.integers(0, 6)), min_size=1, max_size=4))
+def test_sums_over_different_items_add_up(touched):
+    parts = [Sums(np.array(sorted(items), int), np.ones((len(items), 1)), np.ones(1)) for items in touched]
+    total = reduce(Sums.plus, parts)
+    assert dict(zip(total.items, total.per_item[:, 0], strict=True)) == Counter(
+        item for items in touched for item in items
+    )

@@ -2,6 +2,8 @@
 
 import pytest
 
+import recsys_spark as rs
+from recsys_spark.kernels import factors
 from tests.support import PUBLIC, every_fifth, synthetic
 
 EXACT = {
@@ -70,3 +72,18 @@ def test_factors_finds_tastes_that_biases_cannot(run, tmp_path):
     synthetic(users=200, items=60, count=8000, noise=0.1).to_parquet(tmp_path / "r.parquet")
     found = held_out(run("evaluate", tmp_path / "r.parquet", *SELF_TUNING))
     assert found["factors"] < 0.25 < 0.4 < found["regularized"]
+
+
+def test_a_fit_that_starts_from_a_sample_is_as_good_whatever_the_blocks_and_ids(spark, monkeypatch, block_ratings):
+    train, test = rs.random_split(synthetic(users=1500, items=300, count=60_000))
+    plain = rs.evaluate(rs.Factors().fit(train), test).rmse
+    for name, value in {"FEWEST_RATINGS_TO_SAMPLE": 0, "SAMPLED_RATINGS": 15_000, "SAMPLED_ITEMS": 100}.items():
+        monkeypatch.setattr(factors, name, value)
+    found = []
+    for size, shift in ((25_000, 0), (17_000, 10**6)):
+        block_ratings(size)
+        model = rs.Factors().fit(train.assign(user_id=train.user_id + shift))
+        found.append(rs.evaluate(model, test.assign(user_id=test.user_id + shift)).rmse)
+    assert model.details["sweeps"] < 10
+    assert found[0] == pytest.approx(found[1], abs=1e-4)
+    assert found[0] < plain + 0.002

@@ -19,7 +19,7 @@ LINES = "".join(f"{user},{item},{rating}\n" for user, item, rating in PLAIN)
 @pytest.fixture
 def taken(monkeypatch, as_if_large):
     """Whether each attempt to have tasks open the files went through. On a cluster they are given lines."""
-    outcomes, converted, of_lines = [], plain_files.converted, Plain.of_lines
+    outcomes, converted, in_tasks = [], plain_files.converted, Plain.in_tasks
 
     def watched(*arguments, **more):
         table = converted(*arguments, **more)
@@ -28,7 +28,7 @@ def taken(monkeypatch, as_if_large):
 
     monkeypatch.setattr(plain_files, "BYTES_PER_PIECE", 301)
     monkeypatch.setattr(plain_files, "converted", watched)
-    monkeypatch.setattr(Plain, "of_lines", lambda *arguments: outcomes.append("lines") or of_lines(*arguments))
+    monkeypatch.setattr(Plain, "in_tasks", lambda *arguments: outcomes.append("lines") or in_tasks(*arguments))
     return outcomes
 
 

@@ -4,8 +4,12 @@ One pattern vouches for a whole line, which Arrow then parses. A single line tha
 input the general way, which makes this an optimisation and never a second opinion.
 """
 
+import gzip
 import re
+import zlib
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +27,7 @@ from recsys_spark.read.formats.text import BOM, MAX_LINE
 from recsys_spark.read.table import NOT_PLAIN, Roles, Table
 from recsys_spark.schema import RATING
 
+NOT_PLAIN_ERRORS = pa.ArrowInvalid, EOFError, gzip.BadGzipFile, zlib.error  # the general way will say what is wrong
 GAPS = ("", "NA", "NULL")
 _INTEGER = "(?:[1-9][0-9]{0,17}|0)"
 _RATING_OR_GAP = rf"(?:-?[0-9]{{1,9}}\.?[0-9]*|{'|'.join(GAPS)})"
@@ -89,23 +94,29 @@ class Plain:
             table, types=types, frame=frame, cell=lambda at: F.col(str(at)), text=parsed.text, fault=parsed.fault
         )
 
-    def of_lines(self, scope: Scope, lines: DataFrame, table: Table) -> Table:
-        """For lines that the engine has read. A task that meets one that is not plain yields one faulty row."""
+    def in_tasks(
+        self, scope: Scope, source: DataFrame, chunks: Callable[[pa.RecordBatch], Iterable[Any]], table: Table
+    ) -> Table:
+        """Parses each batch's `chunks` of lines. A task that meets one that is not plain yields a faulty row."""
         schema = self.schema.append(pa.field("plain", pa.bool_()))
-        dropped = pa.array(self.dialect.dropped_lines, pa.binary())
 
         def parse(batches: Batches) -> Batches:
-            for batch in batches:
-                data = batch.column(0).filter(pc.invert(pc.is_in(batch.column(0), dropped)))
-                try:
-                    rows = self.parse(
-                        pc.binary_join(pa.ListArray.from_arrays([0, len(data)], data), b"\n")[0].as_buffer()
-                    )
-                except pa.ArrowInvalid:
-                    yield pa.RecordBatch.from_pylist([{"plain": False}], schema)
-                    return
-                yield from rows.append_column("plain", pa.repeat(True, len(rows))).to_batches()
+            try:
+                for rows in (self.parse(chunk) for batch in batches for chunk in chunks(batch)):
+                    yield from rows.append_column("plain", pa.repeat(True, len(rows))).to_batches()
+            except NOT_PLAIN_ERRORS:
+                yield pa.RecordBatch.from_pylist([{"plain": False}], schema)
 
         scope.backend.ship_code()
-        frame = lines.select(F.col("value").cast("binary")).mapInArrow(parse, from_arrow_schema(schema))
+        frame = source.mapInArrow(parse, from_arrow_schema(schema))
         return replace(self.table(frame, table), fault=F.when(~F.col("plain"), NOT_PLAIN))
+
+    def of_lines(self, scope: Scope, lines: DataFrame, table: Table) -> Table:
+        """For files that only the engine can open."""
+        dropped = pa.array(self.dialect.dropped_lines, pa.binary())
+
+        def joined(batch: pa.RecordBatch) -> list[pa.Buffer]:
+            data = batch.column(0).filter(pc.invert(pc.is_in(batch.column(0), dropped)))
+            return [pc.binary_join(pa.ListArray.from_arrays([0, len(data)], data), b"\n")[0].as_buffer()]
+
+        return self.in_tasks(scope, lines.select(F.col("value").cast("binary")), joined, table)

@@ -1,9 +1,8 @@
-"""Plain text that tasks can open themselves, turned into scratch Parquet without passing through the engine."""
+"""Plain text that tasks can open themselves, so that its lines need not pass through the engine."""
 
 import gzip
 import os
 import sys
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,11 +13,11 @@ import pyarrow.parquet as pq
 from recsys_spark.engine.objects import run_tasks
 from recsys_spark.engine.scope import Scope
 from recsys_spark.engine.storage import ROW, numbered
-from recsys_spark.read.formats.plain import Plain
+from recsys_spark.read.formats.plain import NOT_PLAIN_ERRORS, Plain
 from recsys_spark.read.formats.text import BOM, MAX_LINE, TextFile
 from recsys_spark.read.table import NOT_PLAIN, Table
 
-BYTES_PER_PIECE = 16 << 20
+BYTES_PER_PIECE, BYTES_PER_TASK = 16 << 20, 128 << 20
 BYTES_PER_CHUNK = MAX_LINE // 2  # a line is finished with as many again at most, so none that is too long gets through
 
 
@@ -56,8 +55,23 @@ def _pieces(files: Sequence[TextFile]) -> Iterator[_Piece]:
                 yield _Piece(file.path, False, start, start + BYTES_PER_PIECE)
 
 
+def streamed(scope: Scope, files: Sequence[TextFile], plain: Plain, table: Table) -> Table:
+    """For executors that see the files, but not the driver's scratch."""
+    pieces = list(_pieces(files))
+    tasks = min(
+        len(pieces), max(scope.backend.cores, sum(os.path.getsize(file.path) for file in files) // BYTES_PER_TASK)
+    )
+
+    def chunks(batch: pa.RecordBatch) -> Iterator[bytes]:
+        return (
+            chunk for number in batch.column(0).to_pylist() for chunk in pieces[number].chunks(plain.dialect.not_data)
+        )
+
+    return plain.in_tasks(scope, scope.spark.range(0, len(pieces), 1, tasks), chunks, table)
+
+
 def converted(scope: Scope, files: Sequence[TextFile], plain: Plain, table: Table, *, ordered: bool) -> Table | None:
-    """`table` with typed cells, or None if any line is not plain."""
+    """`table` from scratch Parquet, or None if any line is not plain."""
     pieces, folder = list(_pieces(files)), scope.local_path()
     tasks = min(scope.backend.cores, len(pieces))
     schema = plain.schema
@@ -73,8 +87,8 @@ def converted(scope: Scope, files: Sequence[TextFile], plain: Plain, table: Tabl
             try:
                 for rows in numbered(tables, task << 40) if ordered else tables:
                     writer.write_table(rows)
-            except (pa.ArrowInvalid, EOFError, gzip.BadGzipFile, zlib.error):
-                return False  # the general way will say what is wrong, if anything is
+            except NOT_PLAIN_ERRORS:
+                return False
         return True
 
     if not all(run_tasks(scope, tasks, convert)):

@@ -9,6 +9,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
+from recsys_spark.engine.filesystems.disk import LocalFiles
 from recsys_spark.engine.scope import Scope
 from recsys_spark.engine.storage import has_odd_name, read_lines
 from recsys_spark.read import columns
@@ -51,7 +52,7 @@ def text_tables(
             or not options.is_utf8
             or (reading.ordered and not scope.backend.keeps_row_order and isinstance(file, JsonFile))
             or (isinstance(layout, Dialect) and layout.needs_driver)
-            or (has_odd_name(file.path, gzipped=gzipped) and not scope.backend.opens_in_tasks(listing.files))
+            or (has_odd_name(file.path, gzipped=gzipped) and not scope.backend.shares_disk(listing.files))
         )
         # A folder such as user_id=7 holds a column that its files lack.
         names = layout.names if isinstance(layout, Dialect) else layout
@@ -84,11 +85,12 @@ def _table(scope: Scope, kind: _Kind, members: list[Lines], size: int, reading: 
         plain = (
             Plain.of(layout, roles) if is_fast and backend.python_pays(size // (8 if kind.gzipped else 25)) else None
         )
-        files = [file for file in members if isinstance(file, TextFile) and backend.opens_in_tasks(file.files)]
-        if plain and files and (parsed := plain_files.converted(scope, files, plain, table, ordered=reading.ordered)):
-            return parsed
-        if plain and not files and not reading.ordered:
-            return plain.of_lines(scope, lines, table)
+        files = [file for file in members if isinstance(file, TextFile) and isinstance(file.files, LocalFiles)]
+        if plain and files and backend.shares_disk(files[0].files):
+            if parsed := plain_files.converted(scope, files, plain, table, ordered=reading.ordered):
+                return parsed
+        elif plain and not reading.ordered:
+            return plain_files.streamed(scope, files, plain, table) if files else plain.of_lines(scope, lines, table)
         if reading.ordered and not (backend.keeps_row_order or kind.by_driver):
             return replace(table, frame=_table(scope, replace(kind, by_driver=True), members, size, reading).frame)
         return table
