@@ -6,6 +6,11 @@
 True
 """
 
+import sys
+
+if sys.version_info < (3, 11):  # noqa: UP036
+    sys.exit("error: recsys-spark needs Python 3.11 or later, and this is " + sys.version.split()[0] + ".")
+
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any

@@ -27,5 +27,10 @@ class Refused(RecsysError):
     def __init__(self, run: Run) -> None:
         failed = [f"  {check.name}: {check.detail}" for check in run.failed]
         lines = ["the run was refused, and the live run is unchanged.", *failed, "To publish it anyway, add --force."]
+        if run.previous:
+            lines.append(
+                f"If the live run, {run.previous}, is the wrong one, --force makes tonight's the yardstick, "
+                f"and so does an earlier one with: recsys-spark rollback {run.out or 'ROOT'} --to RUN"
+            )
         super().__init__("\n".join(lines))
         self.run = run

@@ -28,7 +28,7 @@ from recsys_spark.engine.frames import named
 from recsys_spark.errors import InputError
 from recsys_spark.models import MODELS, unknown_model
 from recsys_spark.models.model import Model
-from recsys_spark.schema import ITEM, PREDICTION, RATING, USER
+from recsys_spark.schema import ITEM, PREDICTION, RATING, TIME, USER
 from recsys_spark.settings import NightlySettings
 
 # Each model's settings are params too, in camel case.
@@ -48,11 +48,12 @@ class _RatingParams(HasPredictionCol):
     userCol = _param("userCol", "the user column", TypeConverters.toString)
     itemCol = _param("itemCol", "the item column", TypeConverters.toString)
     ratingCol = _param("ratingCol", "the rating column", TypeConverters.toString)
+    timeCol = _param("timeCol", "the time column, for temporal", TypeConverters.toString)
     model = _param("model", f"one of {', '.join(MODELS)}", TypeConverters.toString)
 
     def __init__(self) -> None:
         super().__init__()
-        self._setDefault(userCol=USER, itemCol=ITEM, ratingCol=RATING, model=NightlySettings.model)
+        self._setDefault(userCol=USER, itemCol=ITEM, ratingCol=RATING, timeCol=TIME, model=NightlySettings.model)
 
     def setParams(self, **params: Any) -> Self:
         return self._set(**params)
@@ -86,6 +87,7 @@ class RatingPredictor(
             if self.isSet(theirs) and ours in known
         }
         columns = {USER: self.userCol, ITEM: self.itemCol, RATING: self.ratingCol}
+        columns |= {TIME: self.timeCol} if MODELS[name].learns.uses_time else {}
         ratings = dataset.select(*[named(self.getOrDefault(param)).alias(ours) for ours, param in columns.items()])
         return self._copyValues(RatingPredictorModel(MODELS[name].of(settings).fit(ratings)))
 
@@ -103,7 +105,10 @@ class RatingPredictorModel(ml.Model, _RatingParams, DefaultParamsReadable["Ratin
         if output in dataset.columns:
             raise InputError(f'the frame already has a column "{output}". Set another predictionCol.')
         user, item = self.getOrDefault(self.userCol), self.getOrDefault(self.itemCol)
-        scored = self.fitted.predict(dataset, user_column=user, item_column=item)
+        time = self.getOrDefault(self.timeCol)
+        scored = self.fitted.predict(
+            dataset, user_column=user, item_column=item, time_column=time if time in dataset.columns else "none"
+        )
         own = [named(name).alias(before) for name, before in zip(scored.columns, dataset.columns, strict=False)]
         return scored.select(*own, named(PREDICTION).alias(output))
 

@@ -7,9 +7,9 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 T = TypeVar("T")
 
 
-def optional(*, inline: bool = False) -> Any:
+def optional(*, inline: bool = False, key: str | None = None) -> Any:
     """A field that JSON leaves out when it is None. An `inline` one puts its own fields among its owner's."""
-    return field(default=None, metadata={"optional": True, "inline": inline})
+    return field(default=None, metadata={"optional": True, "inline": inline, "key": key})
 
 
 def to_json(value: Any) -> Any:
@@ -22,7 +22,7 @@ def to_json(value: Any) -> Any:
     found: dict[str, Any] = {}
     for each in fields(value):
         if (inner := to_json(getattr(value, each.name))) is not None or not each.metadata.get("optional"):
-            found |= inner if each.metadata.get("inline") else {each.name: inner}
+            found |= inner if each.metadata.get("inline") else {each.metadata.get("key") or each.name: inner}
     return found
 
 

@@ -81,6 +81,8 @@ class ListMetrics:
     precision: float | None
     recall: float | None
     coverage: float | None
+    users: int  # on whom the figures rest
+    against_yardstick: Difference | None  # in nDCG, user by user, against the better of popularity and trending
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,13 @@ class HeldOutMetrics(Metrics):
     against_best: Difference
     against_mean: Difference
     lists: ListMetrics | None = optional(inline=True)
+    interval_coverage: float | None = optional()  # the share of ratings that lie within their 90% interval
+    interval_coverage_rare: float | None = optional()  # where the user or the item had under five ratings
+
+
+@dataclass(frozen=True)
+class ImplicitResult:
+    test: ListMetrics
 
 
 @dataclass(frozen=True)
@@ -98,6 +107,7 @@ class ModelResult:
     test: HeldOutMetrics
     breakdown: dict[str, dict[str, Errors]]  # by basis, user_ratings and item_ratings
     fold_rmse: list[float] | None = optional()
+    attributes: list[str] | None = optional()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,10 +117,18 @@ class Evaluation:
     input: InputSummary
     split: SplitSummary | None = optional()
     models: dict[str, ModelResult] = field(default_factory=dict)  # empty for a night too small to measure
+    implicit: dict[str, ImplicitResult] | None = optional(key="models")  # which then has no errors to measure
     best: str | None = optional()
     popularity: ListMetrics | None = optional()
+    trending: ListMetrics | None = optional()
     top: int | None = optional()
     report: str | None = optional()
+
+    @property
+    def list_metrics(self) -> dict[str, ListMetrics]:
+        """Of each model."""
+        rated = {name: model.test.lists for name, model in self.models.items() if model.test.lists}
+        return rated | {name: model.test for name, model in (self.implicit or {}).items()}
 
 
 @dataclass(frozen=True)
@@ -133,16 +151,18 @@ class ModelSummary:
     details: dict[str, float]
     users: SideSummary
     items: SideSummary
+    attributes: list[str] = field(default_factory=list)  # of the catalogue, that it learned from
+    ranker: dict[str, float] | None = None  # the weight of each signal
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Trained(ModelSummary):
     source: str
     input: InputSummary
     out: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Shown(ModelSummary):
     user_biases: list[Row]
     item_biases: list[Row]
@@ -161,7 +181,7 @@ class Scored:
 class ListCounts:
     rows: int
     users: int
-    fallback_users: int
+    fallback_users: int  # who have no ratings, and get what is trending
     finite: int
 
 
@@ -172,6 +192,14 @@ class Recommended(ListCounts):
     out: str | None
     user: str | None = optional()
     recommendations: list[Row] | None = optional()
+
+
+@dataclass(frozen=True)
+class Similar:
+    rows: int
+    out: str | None
+    item: str | None = optional()
+    similar: list[Row] | None = optional()
 
 
 @dataclass(frozen=True)
@@ -199,6 +227,7 @@ class Check:
     value: float
     reference: float
     detail: str
+    warns: bool = False  # it passed, but is worth a look
 
 
 @dataclass(frozen=True)
@@ -211,7 +240,33 @@ class ScoreCounts:
 
 @dataclass(frozen=True)
 class PublishedLists(ListCounts):
+    items: int | None = None  # that some list has
+    candidates: int | None = None
     changed: float | None = None  # among users with a list on both nights, the share of entries that are new
+
+
+@dataclass(frozen=True)
+class OnNewer(Errors):
+    """How the live run did on the ratings that have arrived since."""
+
+    mean_rmse: float | None = None
+    list_users: int = 0  # who had a list, and have since rated something above the mean
+    ndcg: float | None = None
+    trending_ndcg: float | None = None
+
+
+@dataclass(frozen=True)
+class Growth:
+    ratings: int
+    users: int
+    items: int
+
+
+@dataclass(frozen=True)
+class Publication:
+    target: str
+    table: str | None  # in a database
+    part: str  # recommendations or scores
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -227,10 +282,16 @@ class Run(Evaluation):
     previous: str | None = None
     forced: bool = False
     checks: list[Check] = field(default_factory=list)
-    latest_time: int | None = None  # in microseconds
-    live_model_on_newer: Errors | None = None
+    earliest_time: int | None = None  # in microseconds
+    latest_time: int | None = None  # of those that are not in the future
+    new: Growth | None = None  # since the live run
+    live_model_on_newer: OnNewer | None = None
+    squared_error: float | None = None  # of the model, summed over its own ratings
+    lists: ListMetrics | None = optional()  # on held-out pairs, for an implicit model
     scores: ScoreCounts | None = optional()
     recommendations: PublishedLists | None = optional()
+    published_to: Publication | None = optional()
+    fingerprint: str | None = optional()  # of all that the run was given
     versions: dict[str, str]
     settings: dict[str, Any]
     file_count: int
@@ -241,6 +302,10 @@ class Run(Evaluation):
     @property
     def test(self) -> HeldOutMetrics | None:
         return self.models[self.model].test if self.models else None
+
+    @property
+    def list_metrics(self) -> dict[str, ListMetrics]:
+        return {self.model: self.lists} if self.lists else {}
 
     @property
     def failed(self) -> list[Check]:
@@ -264,4 +329,4 @@ class History:
 @dataclass(frozen=True)
 class RolledBack:
     live: str
-    rolled_back: str
+    rolled_back: str | None  # None if CURRENT was damaged

@@ -7,7 +7,7 @@ from typing import Literal
 
 from recsys_spark.options import Options
 
-MODEL_NAMES = ("mean", "baseline", "regularized", "factors")  # each is a file in models/
+MODEL_NAMES = ("mean", "baseline", "regularized", "factors", "temporal")  # each is a file in models/
 MAX_FOLDS, MAX_TOP = 100, 10_000
 
 
@@ -62,6 +62,8 @@ class InputOptions(Options):
     decimal: Literal["point", "comma"] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     time_format: str | None = None
+    implicit: bool = False
+    item_features: tuple[str, ...] | None = None  # None is genres, tags and the year
     items_id_column: str | None = None
     items_title_column: str | None = None
     items_year_column: str | None = None
@@ -100,6 +102,7 @@ class InputOptions(Options):
 @dataclass(frozen=True)
 class OutputOptions(Options):
     raw_csv: bool = False  # formulas get no apostrophe
+    table: str | None = None  # in a database
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,8 @@ class Ranking(Options):
     rank_by: Literal["relevance", "rating"] = "relevance"
     min_ratings: int = 0
     released_since: int | None = None
+    where: str | None = None
+    keep_rated: bool = False
 
     def rules(self) -> dict[str, bool]:
         return {
@@ -140,11 +145,16 @@ class EvaluateSettings(Options):
 @dataclass(frozen=True)
 class TrainSettings(Options):
     model: str = "baseline"
+    lists: bool = False
 
 
 @dataclass(frozen=True)
 class ScoreSettings(Options):
     max_pairs: int = 100_000_000
+    interval: float | None = None
+
+    def rules(self) -> dict[str, bool]:
+        return {"interval must be between 0 and 1, such as 0.9": self.interval is None or 0 < self.interval < 1}
 
 
 @dataclass(frozen=True)
@@ -152,6 +162,7 @@ class NightlySettings(Options):
     model: str = "regularized"
     keep: int = 7
     lists: bool = True
+    publish: str | None = None
 
     def rules(self) -> dict[str, bool]:
         return {"keep must be at least 1": self.keep >= 1}
@@ -166,6 +177,11 @@ class Limits(Options):
     max_rmse_over_mean: float = 0.0
     max_rmse_rise: float = 0.05
     max_unknown_pairs: float = 0.5
+    max_new_error: float = 0.4  # by which the error on the new ratings may exceed its usual level
+    max_ids_lost: float = 0.1
+    max_out_of_range: float = 0.15  # as a share of the live run's range
+    max_output_shrink: float = 0.5
+    refuse_stale: bool = False
 
     def rules(self) -> dict[str, bool]:
         return {f"{name} must not be negative": value >= 0 for name, value in asdict(self).items()}

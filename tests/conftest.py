@@ -1,8 +1,6 @@
 """One engine a process, since PySpark cannot mix a classic session with a Connect one: `pytest --engine NAME`."""
 
-import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -13,9 +11,11 @@ import recsys_spark as rs
 from recsys_spark.cli.commands import cli
 from recsys_spark.engine import cluster, jvm
 from recsys_spark.engine.session import library_scope, open_backend
+from recsys_spark.read.formats.sql import system_driver
 from recsys_spark.settings import EngineSettings
-from tests.support import EXAMPLE, EXAMPLE_TEST
+from tests.support import EXAMPLE, EXAMPLE_TEST, Outcome
 
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -32,7 +32,8 @@ def pytest_collection_modifyitems(config, items):
 
     def belongs(item):
         only = item.get_closest_marker("only")
-        return only is None or only.args[0] == engine
+        has_servers = "RECSYS_STORAGE_DIR" in os.environ or not item.get_closest_marker("storage")
+        return has_servers and (only is None or only.args[0] == engine)
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
     items[:] = filter(belongs, items)
@@ -55,13 +56,16 @@ def spark(request, engine, mount, tmp_path_factory):
         "spark.hadoop.fs.viewfs.mounttable.mounted.link./data": mount.as_uri(),
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
         "spark.sql.session.timeZone": "Asia/Kolkata",  # nothing may depend on it being UTC
-        "spark.driver.extraClassPath": "/usr/share/java/mariadb-java-client.jar:/usr/share/java/postgresql.jar"
-        ":/usr/share/java/xerial-sqlite-jdbc.jar",
     }
+    jars = tuple(jar for kind in ("mariadb", "postgresql", "sqlite") for jar in system_driver(f"jdbc:{kind}:"))
     on_cluster = request.config.getoption("backend") == "cluster"
     conf |= {"spark.sql.shuffle.partitions": "3"} if on_cluster else {}
     chosen = EngineSettings(
-        engine, memory="3g", conf=conf if engine == "spark" else {}, backend="cluster" if on_cluster else None
+        engine,
+        memory="3g",
+        jars=jars,
+        conf=conf if engine == "spark" else {},
+        backend="cluster" if on_cluster else None,
     )
     with open_backend(chosen, input_bytes=0) as backend:
         if engine == "sail":
@@ -98,25 +102,6 @@ def block_ratings(spark):
     """Sets how many ratings go in a block, so that small data takes the path of large."""
     yield lambda size: rs.session(block_ratings=size)
     rs.session(block_ratings=None)
-
-
-@dataclass
-class Outcome:
-    status: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        assert self.status == 0, self.err
-        return json.loads(self.out)
-
-    @property
-    def error(self):
-        """The message of a run that was turned away as bad input."""
-        assert self.status == 2, self.out + self.err
-        assert "Traceback" not in self.err
-        return self.err[self.err.lower().index("error:") :]
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from recsys_spark.models.model import ROW_NUMBER
 from recsys_spark.read import columns, ids, side_inputs
 from recsys_spark.read import ratings as checked
 from recsys_spark.read.ratings import CheckedFrame, Ratings
-from recsys_spark.read.sources import Frame, Input, from_pandas, scope_for
+from recsys_spark.read.sources import Frame, as_input, from_pandas, scope_for
 from recsys_spark.read.values import LARGEST
 from recsys_spark.schema import HELD_OUT, IDS, ITEM, MICROS, RATING, TIME, USER
 from recsys_spark.settings import EngineSettings, InputOptions, Split
@@ -24,10 +24,6 @@ from recsys_spark.write import matrix
 
 Path = str | os.PathLike[str]
 SameFrame = TypeVar("SameFrame", DataFrame, pd.DataFrame)
-
-
-def as_input(source: Path | Frame) -> Input:
-    return os.fspath(source) if isinstance(source, os.PathLike) else source
 
 
 def _like(given: SameFrame, frame: DataFrame) -> SameFrame:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
-from recsys_spark.api.frames import Path, SameFrame, as_input
+from recsys_spark.api.frames import Path, SameFrame
 from recsys_spark.engine.frames import to_pandas
 from recsys_spark.engine.session import default_session, library_scope
 from recsys_spark.errors import InputError, Refused
@@ -21,15 +21,16 @@ from recsys_spark.evaluation.metrics import measure_all
 from recsys_spark.models import Recipe
 from recsys_spark.models.model import Model
 from recsys_spark.models.saved import read_model
-from recsys_spark.nightly.run import nightly
+from recsys_spark.nightly.publishing import roll_back
+from recsys_spark.nightly.run import Sides, nightly
 from recsys_spark.nightly.store import REFUSED, RunStore, model_folder
 from recsys_spark.read import ids
-from recsys_spark.read.sources import Frame, Input
+from recsys_spark.read.sources import Frame, Input, as_input, from_pandas
 from recsys_spark.results import Evaluation, History, Metrics, RolledBack, Run
 from recsys_spark.schema import ITEM, RANK, USER
 from recsys_spark.workflows import evaluate as evaluation
 from recsys_spark.workflows.job import Job
-from recsys_spark.workflows.recommend import lists_for
+from recsys_spark.workflows.recommend import lists_for, similar_for
 from recsys_spark.workflows.settings import from_keywords
 
 Source = Path | Frame
@@ -79,8 +80,9 @@ def evaluate(model: Model, ratings: Source, **options: Any) -> Metrics:
     >>> round(rs.evaluate(rs.Mean().fit(ratings), ratings).rmse, 4)
     1.1356
     """
+    model.refuse_if_implicit()
     with _job([model.learned.users], options) as job:
-        measured = measure_all(job.scope, job.ratings(as_input(ratings)).frame, model)
+        measured = measure_all(job.scope, model.rows_of(job.ratings(as_input(ratings))), model)
     if "test" not in measured.groups:
         raise InputError("there are no ratings to evaluate on.")
     return measured.metrics(1)
@@ -119,20 +121,54 @@ def load_model(spark: SparkSession, path: Path) -> Model:
 
 
 def recommend(
-    model: Model, ratings: SameFrame, top: int | None = None, *, users: Any = None, items: Any = None, **settings: Any
+    model: Model,
+    ratings: SameFrame,
+    top: int | None = None,
+    *,
+    users: Any = None,
+    items: Any = None,
+    exclude: Source | None = None,
+    **settings: Any,
 ) -> SameFrame:
     """Each user's best items among those that they have not rated in `ratings`.
 
-    `users` and `items` are each a path, a frame, one id, or a list, array or Series of ids.
+    `users` and `items` are each a path, a frame, one id, or a list, array or Series of ids. `exclude` has pairs.
 
     >>> model = rs.Baseline().fit(ratings)
-    >>> rs.recommend(model, ratings, top=1, users=["Bob"]).first().item_id
+    >>> rs.recommend(model, ratings, top=1, users=["Bob"], rank_by="rating").first().item_id
     'Peter Rabbit'
     """
     with _job([model.learned.users], settings | {"top": top}, "recommend") as job:
-        found = lists_for(job, model, ratings, users=_ids("users", USER, users), items=_ids("items", ITEM, items))
+        found = lists_for(
+            job,
+            model,
+            ratings,
+            users=_ids("users", USER, users),
+            items=_ids("items", ITEM, items),
+            exclude=_optional(exclude),
+        )
         if isinstance(ratings, pd.DataFrame):
             return to_pandas(ids.ordered(found, USER, RANK))
+        return library_scope(job.scope.spark).checkpoint(found)
+
+
+def similar(
+    model: Model,
+    item: Any = None,
+    top: int | None = None,
+    *,
+    ratings: Source | None = None,
+    items: Any = None,
+    **settings: Any,
+) -> DataFrame:
+    """The items most like `item`, or like each. A model that was fitted without `lists` needs its `ratings`.
+
+    >>> rs.similar(rs.Baseline().fit(ratings, lists=True), "Peter Rabbit", top=2).count()
+    2
+    """
+    with _job([model.learned.users], settings | {"top": top}, "recommend") as job:
+        asked = None if item is None else str(item)
+        found = similar_for(job, model, _optional(ratings), items=_ids("items", ITEM, items), item=asked)
         return library_scope(job.scope.spark).checkpoint(found)
 
 
@@ -144,16 +180,21 @@ def run_nightly(
     pairs: Source | None = None,
     users: Any = None,
     items: Any = None,
+    exclude: Source | None = None,
     force: bool = False,
     **settings: Any,
 ) -> Run:
     """What the `nightly` command does. A refused night raises `Refused`, whose `run` has the checks."""
-    sources = as_input(ratings), _optional(pairs), _ids("users", USER, users), _ids("items", ITEM, items)
-    settings["model"] = model and _name(model)
+    sources = (
+        as_input(ratings),
+        _optional(pairs),
+        _ids("users", USER, users),
+        _ids("items", ITEM, items),
+        _optional(exclude),
+    )
+    settings |= {"model": model and _name(model), "output.table": settings.pop("out_table", None)}
     with _job(sources, settings, "nightly", "recommend", "checks", "split", recipes=[model] if model else []) as job:
-        run = nightly(
-            job, sources[0], os.fspath(out), pairs=sources[1], users=sources[2], items=sources[3], force=force
-        )
+        run = nightly(job, sources[0], os.fspath(out), Sides(*sources[1:]), force=force)
     if run.status == REFUSED:
         raise Refused(run)
     return run
@@ -168,6 +209,16 @@ def history(root: Path) -> History:
     return _store(root).history()
 
 
-def rollback(root: Path) -> RolledBack:
-    """Makes the good run before the live one live."""
-    return _store(root).roll_back()
+def rollback(root: Path, to: str | None = None, **settings: Any) -> RolledBack:
+    """Makes `to`, or else the good run before the live one, live, and puts its rows back in any published table."""
+    with _job([], settings) as job:
+        return roll_back(_store(root), to, lambda *_: job)
+
+
+def write_table(
+    frame: Frame, target: Path, *, overwrite: bool = False, table: str | None = None, **settings: Any
+) -> None:
+    """Writes to any `target` that `--out` takes. `table` names the one in a database."""
+    with _job([frame], settings | {"overwrite": overwrite}, "output") as job:
+        job = replace(job, settings=replace(job.settings, output=replace(job.settings.output, table=table)))
+        job.target(os.fspath(target)).write(from_pandas(job.scope, frame) if isinstance(frame, pd.DataFrame) else frame)

@@ -11,6 +11,9 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(500_000)
     try:
         cli(arguments, prog_name="recsys-spark")
+    except SystemExit as ending:  # Databricks takes any for a failure
+        if ending.code:
+            raise
     finally:
         gc.freeze()
 

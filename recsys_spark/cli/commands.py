@@ -11,6 +11,7 @@ from recsys_spark.errors import Refused
 from recsys_spark.settings import MODEL_NAMES
 from recsys_spark.version import __version__
 
+OUT_HELP = "NAME.csv, NAME.tsv, a Parquet folder, table:NAME, table:delta.`PATH` or jdbc:URL."
 MODEL_HELP = f"One of {', '.join(MODEL_NAMES)}."
 
 
@@ -38,7 +39,8 @@ def cli() -> None:
 @flag("--top", "recommend__top", "N", "Also measure top-N lists.", type=int)
 @choice("--rank-by", "recommend__rank_by", "What lists are sorted by.")
 @flag("--report", "report", "FILE.html", "Write a report as one page.")
-@flag("--items", "items", "FILE", "Item titles for the report.")
+@flag("--items", "items", "FILE", "The catalogue: attributes to learn from, and titles for the report.")
+@flags.item_features
 @flags.catalogue
 @flags.overwrite
 @flags.reading_ratings
@@ -63,10 +65,14 @@ def evaluate(ratings: str, test: str | None, report: str | None, items: str | No
 @click.argument("ratings")
 @flag("--out", "out", "MODEL", "The folder to save the model in.", required=True)
 @flag("--model", "train__model", "NAME", MODEL_HELP)
+@flag("--lists", "train__lists", None, "Save a ranker too, so that recommend and similar need not learn one.")
+@flag("--items", "items", "FILE", "The catalogue, for attributes to learn from.")
+@flags.item_features
+@flags.catalogue
 @flags.overwrite
 @flags.reading_ratings
 @flags.everywhere
-def train(ratings: str, out: str, **given: Any) -> None:
+def train(ratings: str, out: str, items: str | None, **given: Any) -> None:
     """Fit a model on all the ratings, and save it.
 
     \b
@@ -76,7 +82,7 @@ def train(ratings: str, out: str, **given: Any) -> None:
     with Invocation(given) as run:
         from recsys_spark.workflows.train import train
 
-        run.finish(train(run.start(ratings), ratings, out), tables.training)
+        run.finish(train(run.start(ratings, items), ratings, out, items), tables.training)
 
 
 @cli.command(cls=Command)
@@ -101,15 +107,26 @@ def show(model: str, limit: int, **given: Any) -> None:
 @cli.command(cls=Command)
 @click.argument("model")
 @click.argument("pairs", required=False)
-@flag("--out", "out", "PATH", "NAME.csv or NAME.tsv is one file; a plain NAME is a Parquet folder.", required=True)
+@flag("--out", "out", "TARGET", OUT_HELP, required=True)
 @flag("--all-pairs", "all_pairs", None, "Score every user with every item, instead of PAIRS.")
 @flag("--wide", "wide", None, "With --all-pairs, write a user-item matrix.")
 @flag("--explain", "explain", None, "Add the parts of each prediction.")
-@flags.raw_csv
+@flag("--interval", "score__interval", "SHARE", "Add low and high, which hold this share of ratings.", type=float)
+@flag("--ratings", "ratings", "RATINGS", "Fold in the users who are new in these, or have rated more.")
+@flags.writing
 @flags.overwrite
 @flags.reading
 @flags.everywhere
-def score(model: str, pairs: str | None, out: str, all_pairs: bool, wide: bool, explain: bool, **given: Any) -> None:
+def score(
+    model: str,
+    pairs: str | None,
+    ratings: str | None,
+    out: str,
+    all_pairs: bool,
+    wide: bool,
+    explain: bool,
+    **given: Any,
+) -> None:
     """Predict ratings for pairs of users and items.
 
     Keeps every row and column of PAIRS, and adds prediction and basis. MODEL may be a nightly root.
@@ -120,32 +137,30 @@ def score(model: str, pairs: str | None, out: str, all_pairs: bool, wide: bool, 
     """
     if bool(all_pairs) == (pairs is not None):
         raise click.UsageError("Give either a file of PAIRS or --all-pairs.")
-    if wide and (explain or not all_pairs):
-        raise click.UsageError("--wide needs --all-pairs, and has no room for --explain.")
+    if wide and (explain or given["score__interval"] or not all_pairs):
+        raise click.UsageError("--wide needs --all-pairs, and has no room for --explain or --interval.")
     with Invocation(given) as run:
         from recsys_spark.workflows.score import score
 
-        job = run.start(pairs, model=model, large=all_pairs)
-        run.finish(score(job, run.model, pairs, out, wide=wide, explain=explain), tables.scores)
+        job = run.start(pairs, ratings, model=model, out=out, large=all_pairs)
+        run.finish(score(job, run.model, pairs, out, ratings=ratings, wide=wide, explain=explain), tables.scores)
 
 
 @cli.command(cls=Command)
 @click.argument("model")
-@flag("--ratings", "ratings", "RATINGS", "What users have rated, and so must not be offered.", required=True)
-@flag("--out", "out", "PATH", "NAME.csv or NAME.tsv is one file; a plain NAME is a Parquet folder.")
+@flag("--ratings", "ratings", "RATINGS", "What users have rated. Their lists are made from it.")
+@flag("--out", "out", "TARGET", OUT_HELP)
 @flag("--user", "user", "ID", "Print this one user's list.")
 @flag("--top", "recommend__top", "N", "The length of a list.", type=int)
 @flags.ranking
-@flags.raw_csv
+@flags.writing
 @flags.overwrite
 @flags.reading_ratings
 @flags.everywhere
-def recommend(
-    model: str, ratings: str, out: str | None, user: str | None, users: str | None, items: str | None, **given: Any
-) -> None:
+def recommend(model: str, ratings: str | None, out: str | None, user: str | None, **given: Any) -> None:
     """List each user's best unrated items.
 
-    MODEL may be a nightly root.
+    MODEL may be a nightly root. Then --user with no --ratings prints the list that was published.
 
     \b
     Example:
@@ -153,13 +168,52 @@ def recommend(
     """
     if out is None and user is None:
         raise click.UsageError("Give --out for everyone's lists, or --user for one on the terminal.")
-    if user is not None and users:
+    files = {name: given[name] for name in ("users", "items", "exclude")}
+    if user is not None and files["users"]:
         raise click.UsageError("Give either --user or --users.")
+    has_rules = any(value is not None for name, value in given.items() if name.startswith("recommend__"))
+    if ratings is None and (out or has_rules or any(files.values()) or user is None):
+        raise click.UsageError("Give --ratings to make lists. Without it, --user alone prints a published one.")
     with Invocation(given) as run:
+        from recsys_spark.nightly.publishing import published_list
         from recsys_spark.workflows.recommend import recommend
 
-        job = run.start(ratings, users, items, model=model)
-        run.finish(recommend(job, run.model, ratings, out, users=users, items=items, user=user), tables.lists)
+        job = run.start(ratings, *files.values(), model=model, out=out)
+        if ratings is None:
+            run.finish(published_list(job, model, str(user)), tables.lists)
+        else:
+            run.finish(recommend(job, run.model, ratings, out, user=user, **files), tables.lists)
+
+
+@cli.command(cls=Command)
+@click.argument("model")
+@flag("--ratings", "ratings", "RATINGS", "Needed if the model was saved without --lists.")
+@flag("--out", "out", "TARGET", OUT_HELP)
+@flag("--item", "item", "ID", "Print the items most like this one.")
+@flag("--top", "recommend__top", "N", "The length of a list.", type=int)
+@flags.candidates
+@flags.writing
+@flags.overwrite
+@flags.reading_ratings
+@flags.everywhere
+def similar(
+    model: str, ratings: str | None, out: str | None, item: str | None, items: str | None, **given: Any
+) -> None:
+    """List the items most like each item.
+
+    MODEL may be a nightly root.
+
+    \b
+    Example:
+      recsys-spark similar models/today --ratings ratings.csv --items movies.csv --item 260
+    """
+    if out is None and item is None:
+        raise click.UsageError("Give --out for every item's list, or --item for one on the terminal.")
+    with Invocation(given) as run:
+        from recsys_spark.workflows.recommend import similar
+
+        job = run.start(ratings, items, model=model, out=out)
+        run.finish(similar(job, run.model, ratings, out, items=items, item=item), tables.similar)
 
 
 @cli.command(cls=Command)
@@ -169,13 +223,15 @@ def recommend(
 @flag("--pairs", "pairs", "PAIRS", "Pairs to score.")
 @flag("--top", "recommend__top", "N", "The length of a list; 0 for no lists.", type=int)
 @flag("--keep", "nightly__keep", "N", "How many good runs to keep.", type=int)
+@flag("--publish", "nightly__publish", "TARGET", "Also put the lists, or else the scores, in this table.")
+@flag("--overwrite", "overwrite", None, "Let --publish replace a table that this root has not written.")
+@flags.writing
 @flag("--force", "force", None, "Publish even if a check fails.")
 @flags.ranking
+@flags.item_features
 @flags.reading_ratings
 @flags.everywhere
-def nightly(
-    ratings: str, out: str, pairs: str | None, users: str | None, items: str | None, force: bool, **given: Any
-) -> None:
+def nightly(ratings: str, out: str, force: bool, **given: Any) -> None:
     """Measure, refit, score and recommend; publish all of it or none.
 
     Exits with 3, and leaves the live run alone, if a check refuses the run.
@@ -186,12 +242,11 @@ def nightly(
     """
     if given["recommend__top"] == 0:
         given |= {"recommend__top": None, "nightly__lists": False}
-    # Each night's skipped rows replace the last's.
-    with Invocation(given | {"overwrite": True}) as run:
-        from recsys_spark.nightly.run import nightly
+    with Invocation(given) as run:
+        from recsys_spark.nightly.run import Sides, nightly
 
-        job = run.start(ratings, pairs, users, items)
-        result = nightly(job, ratings, out, pairs=pairs, users=users, items=items, force=bool(force))
+        files = {name: given[name] for name in ("pairs", "users", "items", "exclude")}
+        result = nightly(run.start(ratings, *files.values()), ratings, out, Sides(**files), force=bool(force))
         run.finish(result, tables.night)
         if result.status == "refused":
             raise Refused(result)
@@ -213,8 +268,10 @@ def history(root: str, **given: Any) -> None:
 
 @cli.command(cls=Command)
 @click.argument("root")
+@flag("--to", "to", "RUN", "The run to make live, in place of the previous good one.")
+@flag("--db-user", "input__db_user", "NAME", "The account, if the runs were published to a database.")
 @flags.everywhere
-def rollback(root: str, **given: Any) -> None:
+def rollback(root: str, to: str | None, **given: Any) -> None:
     """Make the previous good run the live one.
 
     \b
@@ -222,7 +279,12 @@ def rollback(root: str, **given: Any) -> None:
       recsys-spark rollback /srv/recsys
     """
     with Invocation(given) as run:
-        run.finish(run.root(root).roll_back(), tables.rollback)
+        from recsys_spark.nightly.publishing import roll_back
+
+        def job_for(target: str, jars: tuple[str, ...]) -> Any:
+            return run.start(out=target, jars=jars)
+
+        run.finish(roll_back(run.root(root), to, job_for), tables.rollback)
 
 
 @cli.command("warm-up", cls=Command)

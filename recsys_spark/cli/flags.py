@@ -60,7 +60,10 @@ _IN, _ON = {"heading": "Input (usually worked out)"}, {"heading": "Engine, setti
 
 overwrite = flag("--overwrite", "overwrite", None, "Replace an existing output.")
 
-raw_csv = flag("--raw-csv", "output__raw_csv", None, "Put no apostrophe before text that looks like a formula.")
+writing = _together(
+    flag("--out-table", "output__table", "NAME", "The table to write, in a database given as jdbc:URL."),
+    flag("--raw-csv", "output__raw_csv", None, "Put no apostrophe before text that looks like a formula."),
+)
 
 catalogue = _together(
     *[
@@ -98,14 +101,33 @@ reading = _together(
     flag("--partition-column", "input__partition_column", "NAME", "Read a database in parallel by this.", **_IN),
     flag("--db-user", "input__db_user", "NAME", "The account. Its password is $RECSYS_DB_PASSWORD.", **_IN),
 )
-reading_ratings = _together(reading, flag("--bad-rows", "bad_rows", "PATH", "Write the skipped rows here.", **_IN))
+reading_ratings = _together(
+    reading,
+    flag("--implicit", "input__implicit", None, "Rows are clicks, plays or purchases, with no rating.", **_IN),
+    flag("--bad-rows", "bad_rows", "PATH", "Write the skipped rows here.", **_IN),
+)
 
-ranking = _together(
-    flag("--users", "users", "FILE", "Only these users get a list."),
+item_features = flag(
+    "--item-features",
+    "input__item_features",
+    "NAME",
+    "A column of --items to learn from, or none.  [default: genres, tags, year]",
+    multiple=True,
+)
+
+candidates = _together(
     flag("--items", "items", "FILE", "The catalogue: only its items are listed, with their titles."),
     catalogue,
     flag("--released-since", "recommend__released_since", "YEAR", "Only items from this year on.", type=int),
     flag("--min-ratings", "recommend__min_ratings", "N", "Only items with N training ratings.", type=int),
+    flag("--where", "recommend__where", "SQL", "Only items whose row in --items meets this, such as 'stock > 0'."),
+)
+
+ranking = _together(
+    flag("--users", "users", "FILE", "Only these users get a list."),
+    candidates,
+    flag("--exclude", "exclude", "PAIRS", "Pairs never to show."),
+    flag("--keep-rated", "recommend__keep_rated", None, "Also list what the user already has."),
     choice("--rank-by", "recommend__rank_by", "What to sort by."),
 )
 

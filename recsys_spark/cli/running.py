@@ -71,11 +71,19 @@ class Invocation:
         flags["engine.conf"] = dict(each.split("=", 1) for each in given["conf"])
         return settings.load(given["configs"], given["assignments"], flags)
 
-    def start(self, *sources: str | None, model: str | None = None, large: bool = False) -> "Job":
+    def start(
+        self,
+        *sources: str | None,
+        model: str | None = None,
+        out: str | None = None,
+        large: bool = False,
+        jars: tuple[str, ...] = (),
+    ) -> "Job":
         """Checks the settings, and only then starts an engine. A nightly root's live run is fixed here, as `model`."""
+        from recsys_spark.engine import jvm
         from recsys_spark.engine.failures import silence_error_logs
         from recsys_spark.engine.scope import Scope
-        from recsys_spark.engine.session import open_backend, size_as_text
+        from recsys_spark.engine.session import open_backend, running_session, size_as_text
         from recsys_spark.nightly.store import model_folder
         from recsys_spark.read.formats import sql
         from recsys_spark.workflows.job import Job
@@ -83,14 +91,21 @@ class Invocation:
         settings, inputs = self._settings(), [source for source in sources if source is not None]
         if "" in inputs or model == "":
             raise InputError("a path is empty.")
-        for source in inputs:
-            sql.refuse_password(source)
-        drivers = tuple(jar for source in inputs for jar in sql.system_driver(source))
-        chosen = replace(settings.engine, jars=settings.engine.jars or drivers)
+        places = [*inputs, out := out or settings.nightly.publish or ""]
+        for place in places:
+            sql.refuse_password(place)
+        drivers = tuple(dict.fromkeys(jar for place in places for jar in sql.system_driver(place)))
+        catalog = jvm.HIVE if any(map(sql.is_in_catalog, places)) else {}
+        chosen = replace(
+            settings.engine, jars=settings.engine.jars or jars or drivers, conf=catalog | settings.engine.conf
+        )
+        ends_with_us = running_session() is None and "SAIL_CATALOG__LIST" not in os.environ
         size = None if large else size_as_text([*inputs, *filter(None, [model])])
         silence_error_logs()
         scope = self._cleanup.enter_context(Scope(self._cleanup.enter_context(open_backend(chosen, input_bytes=size))))
         self._engine = {"engine": scope.backend.name}
+        if sql.is_in_catalog(out) and scope.backend.name == "sail" and ends_with_us:
+            raise InputError("Sail's catalog ends with the command. Write to a path, as in --out 'table:delta.`PATH`'.")
         if model:
             self.model = model_folder(scope.backend, model)
             inputs.append(self.model)

@@ -1,12 +1,13 @@
 """All that differs between the places where a job runs. The defaults are those of Apache Spark."""
 
 import os
+import re
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,6 +18,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import DataType, LongType, StructField, StructType
 
 from recsys_spark.engine import scratch
+from recsys_spark.engine.failures import root_cause
 from recsys_spark.engine.filesystems.arrow import ArrowFiles
 from recsys_spark.engine.filesystems.base import Files
 from recsys_spark.engine.filesystems.disk import LocalFiles
@@ -28,6 +30,12 @@ from recsys_spark.settings import EngineSettings
 T = TypeVar("T")
 
 MAX_UPLOAD_WITHOUT_SCRATCH = 256 << 20
+_CONNECTORS = {
+    **dict.fromkeys(
+        ["spark s3", "spark s3a"], "it needs hadoop-aws and the AWS SDK bundle. Give their jars with --jars."
+    ),
+    "sail hdfs": "it needs libhdfs, and $JAVA_HOME. Use --engine spark.",
+}
 _STRICT = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}
 
 
@@ -38,7 +46,6 @@ class Backend(ABC):
     default_scheme = "file"
     local_scratch: str | None = None
     keeps_row_order = True
-    reads_jdbc = True
 
     def __init__(self, spark: SparkSession, settings: EngineSettings) -> None:
         self.spark, self.settings = spark, settings
@@ -151,7 +158,12 @@ class Backend(ABC):
         try:
             return self._remote_files(path)
         except Exception as error:
-            raise InputError(f"{self.name} has no working file system for {scheme}: paths.") from error
+            advice = (
+                _CONNECTORS.get(f"{self.name} {scheme}", "")
+                if re.search("ClassNotFound|No FileSystem|libhdfs|libjvm", str(error))
+                else ""
+            )
+            raise InputError(f"{self.name} cannot open {path}: {advice or root_cause(error)}") from error
 
     def _remote_files(self, path: str) -> Files:
         return ArrowFiles(path)
@@ -165,7 +177,9 @@ class Backend(ABC):
         if self.settings.scratch is None:
             return None
         files = self.files(self.settings.scratch)
-        path = f"{files.resolve(self.settings.scratch)}/recsys-spark-{scratch.owner_tag()}-{uuid.uuid4().hex}"
+        parent = files.resolve(self.settings.scratch)
+        scratch.remove_abandoned(files, parent, "recsys-spark-")
+        path = f"{parent}/recsys-spark-{scratch.new_tag()}"
         owner.on_close(lambda: files.delete(path))
         return path
 
@@ -199,8 +213,8 @@ class Backend(ABC):
         return F.url_decode(F.regexp_replace(F.input_file_name(), r"\+", "%2B"))
 
     def write_parquet(self, owner: Resources, frame: DataFrame, path: str) -> None:
-        """Writes a new folder."""
-        frame.write.parquet(self.uri(path))
+        """Into a folder that has no rows yet."""
+        frame.write.mode("append").parquet(self.uri(path))
 
     def write_lines(self, header: str, lines: DataFrame, path: str) -> None:
         """Writes one new file from a frame's first column. Any sort must be the frame's last step."""
@@ -213,6 +227,21 @@ class Backend(ABC):
             )
         finally:
             files.delete(parts)
+
+    # Tables
+
+    def check_format(self, name: str) -> None:  # noqa: B027
+        """Raises if the engine is known to lack a table format."""
+
+    def create_iceberg_table(self, frame: DataFrame, path: str) -> None:  # noqa: B027
+        """For an engine whose writer takes only a path that is a table already."""
+
+    def jdbc_driver(self, *names: str) -> str | None:
+        """The first of these classes that the engine has, or the first where it cannot be asked."""
+        return next(iter(names), None)
+
+    def jdbc_connection(self, url: str, properties: Mapping[str, str]) -> Any:
+        raise InputError("writing to a database needs Spark's own driver: use spark-submit, or local mode.")
 
 
 def _within_limit(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

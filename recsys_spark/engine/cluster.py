@@ -4,16 +4,18 @@ import atexit
 import pickle
 import shutil
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
 from pyspark import StorageLevel, cloudpickle
 from pyspark.sql import DataFrame
 
 from recsys_spark.engine.backend import Backend
+from recsys_spark.engine.failures import ENGINE_ERRORS
 from recsys_spark.engine.filesystems.base import Files
 from recsys_spark.engine.filesystems.hadoop import HadoopFiles
 from recsys_spark.engine.resources import Resources
@@ -87,11 +89,47 @@ class ClusterBackend(SparkBackend):
         return lambda: pickle.loads(shared.value)
 
     def _remote_files(self, path: str) -> Files:
+        hadoop = cast(Any, self.spark.sparkContext)._jsc.hadoopConfiguration()
+        if path.startswith("s3:") and hadoop.get("fs.s3.impl") is None:  # only some platforms know this spelling
+            hadoop.set("fs.s3.impl", "org.apache.hadoop.fs.s3a.S3AFileSystem")
         return HadoopFiles(self.spark, path)
+
+    def create_iceberg_table(self, frame: DataFrame, path: str) -> None:
+        iceberg = cast(Any, self.spark._jvm).org.apache.iceberg
+        tables = iceberg.hadoop.HadoopTables(self.spark._jsparkSession.sessionState().newHadoopConf())
+        tables.create(iceberg.spark.SparkSchemaUtil.convert(frame._jdf.schema()), path)
+
+    def check_format(self, name: str) -> None:
+        sources = cast(Any, self.spark._jvm).org.apache.spark.sql.execution.datasources.DataSource
+        try:
+            sources.lookupDataSource(name, self.spark._jsparkSession.sessionState().conf())
+        except ENGINE_ERRORS:
+            raise InputError(
+                f"Spark has no connector for {name}. Give its jar with --jars, or use --engine sail."
+            ) from None
+
+    def jdbc_driver(self, *names: str) -> str | None:
+        registry = cast(Any, self.spark._jvm).org.apache.spark.sql.execution.datasources.jdbc.DriverRegistry
+        for name in names:
+            with suppress(*ENGINE_ERRORS):
+                registry.register(name)
+                return name
+        return None
+
+    def jdbc_connection(self, url: str, properties: Mapping[str, str]) -> Any:
+        java = cast(Any, self.spark._jvm).java
+        given = java.util.Properties()
+        for key, value in properties.items():
+            given.setProperty(key, value)
+        return java.sql.DriverManager.getConnection(url, given)
 
 
 class ConnectBackend(SparkBackend):
     cores = 1  # the server does not say
+
+    def uri(self, resolved: str) -> str:
+        """The server's default file system need not be local."""
+        return f"file://{resolved}" if resolved.startswith("/") else resolved
 
     def python_pays(self, rows: int) -> bool:
         return False

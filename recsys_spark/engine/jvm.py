@@ -4,6 +4,7 @@ import math
 import os
 import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,9 +29,11 @@ ANYWHERE = {
     "spark.sql.codegen.aggregate.fastHashMap.capacityBit": "18",
     "spark.sql.codegen.cache.maxEntries": "1000",
     "spark.sql.ui.explainMode": "simple",
+    "spark.sql.sources.parallelPartitionDiscovery.parallelism": "64",  # or each input file is looked up by a task
     "spark.sql.codegen.maxFields": "300",
     "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
 }
+HIVE = {"spark.sql.catalogImplementation": "hive"}  # a submitted script has no metastore unless it asks
 ON_ONE_MACHINE = {
     "spark.ui.enabled": "false",
     "spark.driver.host": "127.0.0.1",
@@ -69,6 +72,8 @@ def submitted() -> bool:
 
 def has_java() -> bool:
     home = os.environ.get("JAVA_HOME")
+    if not home and sys.platform == "darwin" and shutil.which("java") == "/usr/bin/java":  # a stub, on every Mac
+        return subprocess.run(["/usr/libexec/java_home"], capture_output=True).returncode == 0
     return shutil.which("java", path=os.path.join(home, "bin") if home else None) is not None
 
 
@@ -86,12 +91,20 @@ def print_to_standard_error(text: str) -> None:
     gateway().java.lang.System.err.println(text)
 
 
+def memory_limits(root: Path) -> Iterator[int]:
+    """Those of this process's control groups and of all above them, in either version."""
+    own = root / "proc/self/cgroup"
+    for group in re.findall(r"^\d+:(?:memory)?:(.*)$", own.read_text() if own.exists() else "", re.MULTILINE):
+        for folder in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
+            for name in (folder / "memory.max", "memory" / folder / "memory.limit_in_bytes"):
+                if (limit := root / "sys/fs/cgroup" / name).exists() and limit.read_text().strip().isdigit():
+                    yield int(limit.read_text())
+
+
 def _heap() -> str:
     """Half the machine or container; Python workers and the file cache need the rest."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8 << 30
-    limit = Path("/sys/fs/cgroup/memory.max")
-    if limit.exists() and limit.read_text().strip().isdigit():
-        memory = min(memory, int(limit.read_text()))
+    memory = min([memory, *memory_limits(Path("/"))])
     return f"{max(1024, min(memory >> 21, 31 << 10))}m"
 
 
@@ -161,11 +174,14 @@ def _launch(settings: EngineSettings, folder: Path, small_input: bool) -> None:
         raise RecsysError("Spark did not start. It needs Java 17 or later.\n" + "\n".join(said[-4:])) from error
 
 
+def _has_resource(name: str) -> bool:
+    return gateway().java.lang.Thread.currentThread().getContextClassLoader().getResource(name) is not None
+
+
 def _logging_is_configured() -> bool:
     java = gateway().java.lang
-    loader = java.Thread.currentThread().getContextClassLoader()
     named = any(java.System.getProperty(key) for key in ("log4j.configurationFile", "log4j2.configurationFile"))
-    return named or loader.getResource("log4j2.properties") is not None
+    return named or _has_resource("log4j2.properties")
 
 
 def start(settings: EngineSettings, folder: Path, *, input_bytes: int | None) -> SparkSession:
@@ -176,6 +192,10 @@ def start(settings: EngineSettings, folder: Path, *, input_bytes: int | None) ->
     if not _logging_is_configured():
         defaults["spark.log.level"] = "ERROR"
     conf = SparkConf()
+    if _has_resource("hive-site.xml") or any(
+        re.search("hive.metastore|javax.jdo", key) for key in {*dict(conf.getAll()), *settings.conf}
+    ):
+        defaults |= HIVE
     if is_local := re.fullmatch(r"local(\[.*\])?", conf.get("spark.master", "local[*]")):
         defaults |= ON_ONE_MACHINE | {"spark.sql.shuffle.partitions": str(8 * cores())}
     else:
@@ -186,6 +206,9 @@ def start(settings: EngineSettings, folder: Path, *, input_bytes: int | None) ->
         # With the size known there is little to adapt to, and planning once saves two jobs in three.
         partitions = 1 if small_input else (cores() if is_local else 2) * math.ceil(input_bytes / BYTES_PER_WAVE)
         defaults |= {"spark.sql.shuffle.partitions": str(partitions), "spark.sql.adaptive.enabled": "false"}
-    for key, value in (defaults | settings.conf).items():
+    defaults |= settings.conf
+    if not _has_resource("org/apache/spark/sql/hive/HiveSessionStateBuilder.class"):
+        defaults = {key: value for key, value in defaults.items() if key not in HIVE}
+    for key, value in defaults.items():
         conf.setIfMissing(key, value)
     return SparkSession.builder.config(conf=conf).getOrCreate()

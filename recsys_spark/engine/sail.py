@@ -17,19 +17,39 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import DataType, StructType
 
 from recsys_spark.engine import jvm
+from recsys_spark.engine.filesystems.base import INCOMPLETE
 from recsys_spark.engine.frames import SplitLine, named
 from recsys_spark.engine.local import OneMachine
 from recsys_spark.engine.resources import Resources
+from recsys_spark.errors import InputError
 
 ENVIRONMENT = {
     "RUST_LOG": "off",
     "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(30 * 24 * 3600),
     "SAIL_EXECUTION__BATCH_SIZE": "32768",
 }
+_S3 = {
+    "endpoint": "AWS_ENDPOINT_URL",
+    "endpoint.region": "AWS_REGION",
+    "access.key": "AWS_ACCESS_KEY_ID",
+    "secret.key": "AWS_SECRET_ACCESS_KEY",
+    "session.token": "AWS_SESSION_TOKEN",
+}
 MOST_PATHS = 10
 
 
-def start(cleanup: ExitStack) -> SparkSession:
+def _share_s3_settings(conf: dict[str, str]) -> None:
+    """Sail and Arrow read from the environment what Spark reads from its properties."""
+    for key, name in _S3.items():
+        if value := conf.get(f"spark.hadoop.fs.s3a.{key}"):
+            os.environ[name] = value if key != "endpoint" or "://" in value else f"https://{value}"
+    if endpoint := os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT"):
+        os.environ |= {"AWS_ENDPOINT_URL": endpoint, "AWS_ENDPOINT": endpoint}
+        os.environ.setdefault("AWS_ALLOW_HTTP", str(endpoint.startswith("http:")).lower())
+
+
+def start(cleanup: ExitStack, conf: dict[str, str]) -> SparkSession:
+    _share_s3_settings(conf)
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     from pysail.spark import SparkConnectServer
@@ -52,7 +72,6 @@ def start(cleanup: ExitStack) -> SparkSession:
 class SailBackend(OneMachine):
     name = "sail"
     keeps_row_order = False  # a scan's tasks take pieces of a file as they come free
-    reads_jdbc = False
 
     @property
     def cores(self) -> int:
@@ -115,14 +134,18 @@ class SailBackend(OneMachine):
         is_odd = super().misreads(schema, constants) or any(isinstance(f.type, pa.BaseExtensionType) for f in schema)
         return set(schema.names) if is_odd else constants
 
+    def jdbc_driver(self, *names: str) -> str:
+        raise InputError("JDBC drivers need Java, so a database needs --engine spark.")
+
     def file_name(self) -> None:
         return None
 
     def write_parquet(self, owner: Resources, frame: DataFrame, path: str) -> None:
         """It reads its output path as a URL, and writes nothing for no rows."""
         plain = owner.local_path() if path.startswith("/") and re.search(r"[\[\]{}*?\\%#]", path) else path
-        frame.write.option("compression", "snappy").parquet(plain)
-        if (files := self.files(plain)).entry(plain) is None:
+        frame.write.mode("append").option("compression", "snappy").parquet(plain)
+        files = self.files(plain)
+        if not any(entry.name.endswith(".parquet") and entry.name != INCOMPLETE for entry in files.children(plain)):
             with files.create(f"{plain}/part-0.parquet") as file:
                 pq.write_table(to_arrow_schema(frame.schema).empty_table(), file)
         if plain != path:

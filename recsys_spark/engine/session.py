@@ -3,6 +3,7 @@
 import atexit
 import importlib.util
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from pyspark.sql import SparkSession
 from recsys_spark.engine import jvm, sail, scratch
 from recsys_spark.engine.backend import Backend
 from recsys_spark.engine.cluster import ClusterBackend, ConnectBackend
+from recsys_spark.engine.filesystems.disk import LocalFiles
 from recsys_spark.engine.local import LocalBackend
 from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import InputError
@@ -47,7 +49,7 @@ def open_backend(settings: EngineSettings, *, input_bytes: int | None = None) ->
     """The running session, or else one for these settings, which is stopped afterwards."""
     with ExitStack() as cleanup:
         with _STARTING:
-            if (spark := _running_session()) is None:
+            if (spark := running_session()) is None:
                 start = _starter(settings)
                 spark = start(settings, input_bytes, cleanup)
                 cleanup.callback(_stop, spark)
@@ -73,7 +75,7 @@ def library_scope(spark: SparkSession, settings: EngineSettings | None = None) -
     return cast(Scope, vars(spark)["recsys_scope"])
 
 
-def _running_session() -> SparkSession | None:
+def running_session() -> SparkSession | None:
     """This thread's session, or else the process's: a worker thread has none of its own."""
     with suppress(PySparkException):
         return SparkSession.active()
@@ -115,7 +117,7 @@ def _starter(settings: EngineSettings) -> Callable[[EngineSettings, int | None, 
 
 
 def _start_sail(settings: EngineSettings, _input_bytes: int | None, cleanup: ExitStack) -> SparkSession:
-    return _configured(sail.start(cleanup), settings.conf)
+    return _configured(sail.start(cleanup, settings.conf), settings.conf)
 
 
 def _connect(settings: EngineSettings, _input_bytes: int | None, _cleanup: ExitStack) -> SparkSession:
@@ -140,13 +142,17 @@ def _connect(settings: EngineSettings, _input_bytes: int | None, _cleanup: ExitS
 
 def _configured(spark: SparkSession, conf: dict[str, str]) -> SparkSession:
     for key, value in conf.items():
+        if key in jvm.HIVE:  # which only a server can choose
+            continue
         spark.conf.set(key, value)
     return spark
 
 
 def _start_spark(settings: EngineSettings, input_bytes: int | None, cleanup: ExitStack) -> SparkSession:
     log.info("Starting Spark")
-    parent = settings.scratch if settings.scratch and "://" not in settings.scratch else tempfile.gettempdir()
+    is_local = not jvm.submitted() and (settings.master or "local").split("[")[0] == "local"
+    chosen = settings.scratch if is_local and not re.match(r"(?!file)\w+://", settings.scratch or "") else None
+    parent = LocalFiles().resolve(chosen) if chosen else tempfile.gettempdir()
     folder = scratch.new_folder(parent)
     cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
     if not jvm.submitted() and (settings.master or "local").startswith(("local", "spark://localhost", "spark://127.")):

@@ -14,13 +14,16 @@ from recsys_spark import core
 from recsys_spark.engine.frames import union
 from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import RecsysError
+from recsys_spark.fitting.learned import Unsupported
 from recsys_spark.kernels.intervals import UserErrors
 from recsys_spark.models.model import Model
+from recsys_spark.read import ids
 from recsys_spark.results import Errors, Metrics
-from recsys_spark.schema import HELD_OUT, RATING, USER
+from recsys_spark.schema import HELD_OUT, IDS, RATING, USER
 
 HISTORY = {"0": 0, "1-4": 1, "5-19": 5, "20-99": 20, "100+": 100}  # the fewest training ratings in each band
 BASES = {"both": (True, True), "user": (True, False), "item": (False, True), "none": (False, False)}
+COVERAGE_ROWS = 100_000  # enough to tell it to a tenth of a percent
 BANDS = ("user_ratings", "item_ratings")
 
 
@@ -100,6 +103,19 @@ def measure(scope: Scope, rows: DataFrame, models: Sequence[Model]) -> Measured:
         error = F.coalesce(F.col(f"error_{index}"), F.lit(math.nan))
         sums |= {f"squared_{index}": F.sum(error * error), f"absolute_{index}": F.sum(F.abs(error))}
     return Measured.of(scope.cache(errors.groupBy(HELD_OUT, *keys).agg(*[c.alias(name) for name, c in sums.items()])))
+
+
+def interval_coverage(rows: DataFrame, model: Model, count: int) -> tuple[float | None, float | None]:
+    """The share of about `count` rows within their 90% interval, and that share where an id is rare or unknown."""
+    drawn = F.pmod(F.xxhash64(*[ids.key(rows, name) for name in IDS]), F.lit(math.ceil(count / COVERAGE_ROWS))) == 0
+    try:
+        found = model.join(rows.where(drawn), interval=0.9)
+    except Unsupported:
+        return None, None
+    within = F.col(RATING).between(found.bounds["low"], found.bounds["high"]).cast("double")
+    is_rare = F.least(*map(core.bias_or, (found.user_support, found.item_support))) < HISTORY["5-19"]
+    overall, rare = found.frame.agg(F.avg(within), F.avg(F.when(is_rare, within))).collect()[0]
+    return overall, rare
 
 
 def measure_all(scope: Scope, rows: DataFrame, model: Model) -> Measured:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from operator import itemgetter
 
 from pyspark.sql import Column, DataFrame
@@ -10,8 +9,10 @@ from pyspark.sql import functions as F
 
 from recsys_spark.engine.frames import union
 from recsys_spark.evaluation.comparison import Fold
+from recsys_spark.fitting.ranker import Ranker
 from recsys_spark.models.model import Model
-from recsys_spark.ranking.lists import top_lists
+from recsys_spark.ranking.index import Listable
+from recsys_spark.ranking.lists import Targets, top_lists
 from recsys_spark.read import ids
 from recsys_spark.results import Profile, Row
 from recsys_spark.schema import BIAS, HELD_OUT, IDS, ITEM, PREDICTION, RANK, RATING, SUPPORT, TITLE, USER
@@ -19,6 +20,7 @@ from recsys_spark.settings import Ranking
 
 RATING_STEPS, PREDICTION_STEPS, BIAS_STEPS = 200, 20, 40
 EXTREMES, SAMPLE_USERS, SAMPLE_LIST = 8, 3, 5
+MOST_RATINGS_FOR_SAMPLES = 1_000_000  # above this, sample lists are not worth a ranker of their own
 MOST_WORKED_USERS, MOST_WORKED_ITEMS = 12, 30
 
 
@@ -56,16 +58,16 @@ def _titled(frame: DataFrame, catalogue: DataFrame | None) -> DataFrame:
     return frame.join(titles, ITEM, "left").withColumn(TITLE, F.coalesce(F.col(TITLE), own))
 
 
-def _sample_lists(fold: Fold, model: Model, catalogue: DataFrame | None) -> list[Row]:
+def _sample_lists(fold: Fold, model: Model, ranker: Ranker | None, catalogue: DataFrame | None) -> list[Row]:
     ratings, users = fold.training.ratings, model.learned.users
     with_room = users.where(F.col(SUPPORT) < model.facts[ITEM].count)
-    chosen = with_room.orderBy(F.xxhash64(ids.key(users, USER))).limit(SAMPLE_USERS).select(USER).collect()
-    if not chosen:
+    chosen = with_room.orderBy(F.xxhash64(ids.key(users, USER))).limit(SAMPLE_USERS).select(USER)
+    if ranker is None:
         return []
-    is_chosen = F.col(USER).isin([row[USER] for row in chosen])
-    few = replace(model, learned=replace(model.learned, users=users.where(is_chosen)))
     with model.scope.child() as scope:
-        lists = top_lists(scope, few, ratings.frame.where(is_chosen), 0, Ranking(top=SAMPLE_LIST))
+        ranking = Ranking(top=SAMPLE_LIST)
+        listable, seen = Listable.of(model, ranker, None, ranking), ratings.with_times(ratings.frame)
+        lists = top_lists(scope, model, listable, seen, 0, ranking, Targets(chosen))
         shown = _titled(lists, catalogue).select(F.col(USER).cast("string"), RANK, TITLE, PREDICTION)
         return sorted(_records(shown), key=lambda row: (row[USER], row[RANK]))
 
@@ -75,7 +77,7 @@ def _working(fold: Fold, model: Model, catalogue: DataFrame | None) -> list[Row]
     users, items = fold.training.users.count_with_held_out, fold.training.items.count_with_held_out
     if users > MOST_WORKED_USERS or items > MOST_WORKED_ITEMS:
         return []
-    rows = fold.rows.select(*IDS, RATING, HELD_OUT)
+    rows = fold.rows
     grid = rows.select(USER).distinct().crossJoin(rows.select(ITEM).distinct()).join(rows, list(IDS), "left")
     parts = model.join(grid)
     values = parts.terms | {"unclamped": parts.unclamped, PREDICTION: parts.prediction}
@@ -83,7 +85,10 @@ def _working(fold: Fold, model: Model, catalogue: DataFrame | None) -> list[Row]
     return _records(ids.ordered(_titled(cells, catalogue), ITEM, USER))
 
 
-def profile(fold: Fold, name: str, catalogue: DataFrame | None) -> Profile:
+def profile(fold: Fold, name: str, ranker: Ranker | None) -> Profile:
+    catalogue = fold.training.catalogue.titles if fold.training.catalogue else None
+    if ranker is None and fold.training.count <= MOST_RATINGS_FOR_SAMPLES:
+        ranker = Ranker.learn(fold.training)
     model, ratings, rating, bias = fold.models[name], fold.training.ratings, F.col(RATING), F.col(BIAS)
     sides, items = {"user_biases": model.learned.users, "item_biases": model.learned.items}, model.facts[ITEM]
     # One enthusiast's five stars would otherwise head the list.
@@ -116,6 +121,6 @@ def profile(fold: Fold, name: str, catalogue: DataFrame | None) -> Profile:
         fewest_ratings=fewest,
         highest=sorted(found["highest"], key=lambda row: (-row[BIAS], row[TITLE])),
         lowest=sorted(found["lowest"], key=itemgetter(BIAS, TITLE)),
-        lists=_sample_lists(fold, model, catalogue),
+        lists=_sample_lists(fold, model, ranker, catalogue),
         working=_working(fold, model, catalogue),
     )

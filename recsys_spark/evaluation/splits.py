@@ -11,7 +11,7 @@ from recsys_spark.fitting.training import EmptySide
 from recsys_spark.read import ids
 from recsys_spark.read.ratings import Ratings
 from recsys_spark.results import SplitSummary
-from recsys_spark.schema import HELD_OUT, IDS, ITEM, MICROS, RATING, USER
+from recsys_spark.schema import HELD_OUT, IDS, ITEM, MICROS, TIME, USER
 from recsys_spark.settings import Split
 
 HASH_RANGE = 1 << 32
@@ -71,19 +71,26 @@ def _nth_earliest(timed: DataFrame, rank: int, low: int, high: int) -> int:
     return low
 
 
-def with_rated_test(ratings: Ratings, test: Ratings) -> DataFrame:
+def with_rated_test(ratings: Ratings, test: Ratings, *, timed: bool) -> DataFrame:
     """`test` is held out, and its pairs leave the training side."""
-    columns = [*IDS, RATING]
-    train, held = ids.matched(ratings.frame.select(*columns), test.frame.select(*columns), *IDS)
+    sides = [(each.with_times(each.frame) if timed else each.frame).drop(TIME) for each in (ratings, test)]
+    train, held = ids.matched(sides[0], sides[1] if MICROS in sides[0].columns else sides[1].drop(MICROS), *IDS)
     train = train.join(ratings.scope.backend.joinable(held.select(*IDS), 120 * test.count), list(IDS), "left_anti")
-    return ratings.scope.cache(
-        train.withColumn(HELD_OUT, F.lit(False)).unionByName(held.withColumn(HELD_OUT, F.lit(True)))
-    )
+    held = held.withColumn(HELD_OUT, F.lit(True))
+    return ratings.scope.cache(train.withColumn(HELD_OUT, F.lit(False)).unionByName(held, allowMissingColumns=True))
+
+
+def is_later(rows: DataFrame) -> bool:
+    """Whether the test side comes after the training side."""
+    if MICROS not in rows.columns:
+        return False
+    time, held_out = F.col(MICROS), F.col(HELD_OUT)
+    return bool(rows.agg(F.min(F.when(held_out, time)) >= F.max(F.when(~held_out, time))).collect()[0][0])
 
 
 def with_test_pairs(ratings: Ratings, pairs: DataFrame) -> DataFrame:
     """The ratings of these pairs are held out. Every pair must have one."""
-    rows, wanted = ids.matched(ratings.frame.select(*IDS, RATING), pairs.select(*IDS).distinct(), *IDS)
+    rows, wanted = ids.matched(ratings.frame, pairs.select(*IDS).distinct(), *IDS)
     if unrated := wanted.join(rows, list(IDS), "left_anti").head():
         raise InputError(
             f"the test file has no ratings of its own, and user {unrated[0]} has not rated item {unrated[1]}."

@@ -10,13 +10,31 @@ from typing import Generic
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
 
 from recsys_spark.engine.backend import Backend
 from recsys_spark.engine.objects import PartitionedObjects
 from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import InputError
-from recsys_spark.kernels.blocks import Array, B, Csr, Finish, Sums, T, add_up, stacked, unchanged
+from recsys_spark.kernels import histories
+from recsys_spark.kernels.blocks import (
+    Array,
+    B,
+    Blocks,
+    Csr,
+    Finish,
+    LocalBlocks,
+    Sums,
+    T,
+    add_up,
+    stable_order,
+    stacked,
+    unchanged,
+)
+from recsys_spark.kernels.histories import Histories
 from recsys_spark.progress import log
+from recsys_spark.read import ids
+from recsys_spark.schema import USER
 
 FEWEST_RATINGS_PER_CORE = 1_000_000
 USER_WEIGHT = 8
@@ -49,6 +67,31 @@ class UserBlock(Generic[B]):
     ratings: B
 
 
+def pieces(
+    scope: Scope, rows: DataFrame, item_ids: pa.Array, count: int, user_type: pa.DataType
+) -> PartitionedObjects[Histories]:
+    """Rows of user, item and values, grouped by user and keyed by block."""
+    get_ids = scope.broadcast(item_ids)
+    return PartitionedObjects.make(scope, rows, lambda batches: histories.pieces(batches, get_ids(), count, user_type))
+
+
+def arrow_id_type(frame: DataFrame, role: str) -> pa.DataType:
+    return pa.string() if ids.is_text(frame, role) else pa.int64()
+
+
+def user_blocks(
+    scope: Scope, rows: DataFrame, item_ids: pa.Array, count: int, pack: Callable[[Csr], B]
+) -> "SpreadBlocks[B]":
+    def packed(_key: int, parts: Iterator[Histories]) -> UserBlock[B]:
+        whole = histories.joined(parts)
+        order = stable_order(whole.ratings.counts)  # so that users of like history can be solved together
+        ratings = whole.ratings.take(order)
+        return UserBlock(whole.users.take(order), ratings.counts, pack(ratings))
+
+    blocks = pieces(scope, rows, item_ids, count, arrow_id_type(rows, USER)).combine(scope, count, packed)
+    return SpreadBlocks(scope, blocks.cached(scope), count, len(item_ids))
+
+
 @dataclass(frozen=True)
 class SpreadBlocks(Generic[B]):
     scope: Scope
@@ -56,6 +99,13 @@ class SpreadBlocks(Generic[B]):
     count: int
     item_count: int
     passes: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+
+    def run(self, fit: Callable[[Blocks[B]], T]) -> T:
+        """With one block the whole fit is one task, and not one job a pass."""
+        if self.count > 1:
+            return fit(self)
+        items = self.item_count
+        return self.objects.map(self.scope, lambda one: [(0, fit(LocalBlocks([one.ratings], items)))]).collect()[0][1]
 
     def total(self, step: Callable[[B], Sums], finish: Finish = unchanged) -> tuple[Array, Array]:
         """Each task adds up its own blocks' sums before any leave it."""
@@ -83,9 +133,10 @@ class SpreadBlocks(Generic[B]):
             results = parts.combine(scope, len(ranges), finished).collect()  # each task finishes one range of items
             return np.concatenate([per_item for _, (per_item, _) in results]), results[0][1][1]
 
-    def gather(self, sample: Callable[[B], Csr], use: Callable[[Csr], T]) -> T:
-        log.info("Fitting a sample")
+    def gather(self, sample: Callable[[B], Csr], use: Callable[[int, Csr], T], tasks: int = 1) -> list[T]:
+        log.info("Pass %d over %d blocks", next(self.passes), self.count)
         with self.scope.child() as scope:
             get_sample, get_use = scope.broadcast(sample), scope.broadcast(use)
-            samples = self.objects.map(scope, lambda block: [(0, get_sample()(block.ratings))])
-            return samples.combine(scope, 1, lambda _, parts: get_use()(stacked(parts))).collect()[0][1]
+            samples = self.objects.map(scope, lambda block: enumerate([get_sample()(block.ratings)] * tasks))
+            results = samples.combine(scope, tasks, lambda task, parts: get_use()(task, stacked(parts)))
+            return [result for _, result in results.collect()]

@@ -1,23 +1,30 @@
 """Runs a kernel's fit over blocks of the training ratings, and turns what it learned into tables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from recsys_spark.engine.frames import to_arrow
-from recsys_spark.engine.objects import PartitionedObjects
+from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import RecsysError
-from recsys_spark.fitting.blocks import SpreadBlocks, UserBlock, block_count, check_item_side
-from recsys_spark.fitting.learned import Learned
+from recsys_spark.fitting.blocks import (
+    SpreadBlocks,
+    UserBlock,
+    arrow_id_type,
+    block_count,
+    check_item_side,
+    user_blocks,
+)
+from recsys_spark.fitting.learned import Learned, Newcomers
 from recsys_spark.fitting.training import TrainingSet
 from recsys_spark.kernels import histories
-from recsys_spark.kernels.blocks import Array, B, Blocks, Csr, Fit, LocalBlocks, stable_order
-from recsys_spark.kernels.histories import Histories
-from recsys_spark.schema import BIAS, FACTORS, IDS, ITEM, OFFSET, PICK, RATING, SUPPORT, USER
+from recsys_spark.kernels.blocks import Array, B, Blocks, Csr, Fit
+from recsys_spark.schema import BIAS, FACTORS, IDS, ITEM, OFFSET, PICK, RATING, SUPPORT, USER, VARIANCES
 
 
 @dataclass(frozen=True)
@@ -36,58 +43,87 @@ class Items:
         return Items(table[ITEM].combine_chunks(), counts, table[OFFSET].to_numpy() * counts / training.sd)
 
 
-def _in_rating_units(standard: Array, sd: float) -> Array:
+def units(sd: float, size: int) -> Array:
+    """What turns a bias and its factors from standard units into those of the ratings."""
+    return np.array([sd] + [np.sqrt(sd)] * (size - 1))
+
+
+def vectors(table: pa.Table, unknown: tuple[float, ...]) -> Array:
+    """Each row's bias and factors."""
+    biases = table[BIAS].fill_null(unknown[0]).to_numpy()[:, None]
+    return np.hstack([biases, histories.matrix_of(table[FACTORS], np.array(unknown[1:]))]) if unknown[1:] else biases
+
+
+def _table(role: str, ids: pa.Array, counts: Array, standard: Array, sd: float) -> pa.Table:
     if not np.isfinite(standard).all():
         raise RecsysError("the fit gave a value that is not finite.")
-    units: Array = np.array([sd] + [np.sqrt(sd)] * (standard.shape[-1] - 1))
-    return np.asarray(standard * units)
+    scales = units(sd, size := max(1, standard.shape[1] // 2))
+    values, more = standard[:, :size] * scales, {}
+    if size > 1:
+        more = {
+            FACTORS: histories.list_column(values[:, 1:]),
+            VARIANCES: histories.list_column(standard[:, size:] * scales**2),
+        }
+    return pa.table({role: ids, SUPPORT: counts, BIAS: values[:, 0], **more})
 
 
-def _table(name: str, ids: pa.Array, counts: Array, standard: Array, sd: float) -> pa.Table:
-    values = _in_rating_units(standard, sd)
-    factors = {FACTORS: histories.list_column(values[:, 1:])} if values.shape[1] > 1 else {}
-    return pa.table({name: ids, SUPPORT: counts, BIAS: values[:, 0], **factors})
+def _standardised(rows: DataFrame, mean: float, sd: float) -> DataFrame:
+    return rows.select(*IDS, ((F.col(RATING) - mean) / sd).cast("float").alias(RATING))
+
+
+def _solved_users(
+    scope: Scope, rows: DataFrame, blocks: SpreadBlocks[B], solve: Callable[[B], Array], width: int, sd: float
+) -> DataFrame:
+    get_solve = scope.broadcast(solve)
+
+    def user_rows(block: UserBlock[B]) -> list[pa.RecordBatch]:
+        return list(_table(USER, block.users, block.counts, get_solve()(block.ratings), sd).to_batches(65_536))
+
+    none = _table(USER, pa.array([], arrow_id_type(rows, USER)), np.zeros(0, np.int64), np.zeros((0, width)), sd)
+    users = scope.cache(blocks.objects.to_frame(user_rows, from_arrow_schema(none.schema)))
+    users.count()  # before the blocks go
+    return users
 
 
 def learn_on_blocks(
-    training: TrainingSet, items: Items, pack: Callable[[Csr], B], fit: Callable[[Blocks[B]], Fit[B]]
+    training: TrainingSet,
+    items: Items,
+    pack: Callable[[Csr], B],
+    fit: Callable[[Blocks[B]], Fit[B]],
+    unrated: pa.Array | None = None,
 ) -> Learned:
-    scope, sd, item_count = training.scope, training.sd, len(items.ids)
-    count = block_count(scope.backend, training.count, training.users.count)
-    standard = training.frame.select(*IDS, ((F.col(RATING) - training.mean) / sd).cast("float").alias(RATING))
-    user_type = pa.int64() if standard.schema[USER].dataType.typeName() == "long" else pa.string()
-    item_ids = scope.broadcast(items.ids)
-
-    def packed(_key: int, parts: Iterator[Histories]) -> UserBlock[B]:
-        whole = histories.joined(parts)
-        order = stable_order(whole.ratings.counts)  # so that users of like history can be solved together
-        ratings = whole.ratings.take(order)
-        return UserBlock(whole.users.take(order), ratings.counts, pack(ratings))
-
+    """The fit may give values to some `unrated` items, after the others."""
+    scope, sd, rows = training.scope, training.sd, _standardised(training.frame, training.mean, training.sd)
     with scope.child() as fitting:
-        pieces = PartitionedObjects.make(
-            fitting, standard, lambda batches: histories.pieces(batches, item_ids(), count, user_type)
+        blocks = user_blocks(
+            fitting, rows, items.ids, block_count(scope.backend, training.count, training.users.count), pack
         )
-        blocks = pieces.combine(fitting, count, packed).cached(fitting)
-        if count == 1:  # the whole fit is then one task, and not one job a sweep
-            ((_, fitted),) = blocks.map(
-                fitting, lambda one: [(0, fit(LocalBlocks([one.ratings], item_count)))]
-            ).collect()
-        else:
-            fitted = fit(SpreadBlocks(fitting, blocks, count, item_count))
-        solver = scope.broadcast(fitted.solve_users)
-
-        def user_rows(block: UserBlock[B]) -> list[pa.RecordBatch]:
-            return list(_table(USER, block.users, block.counts, solver()(block.ratings), sd).to_batches(65_536))
-
-        no_users = _table(USER, pa.array([], user_type), np.zeros(0, np.int64), fitted.items[:0], sd)
-        users = scope.cache(blocks.to_frame(user_rows, from_arrow_schema(no_users.schema)))
-        users.count()  # before the blocks go
-
-    item_table = _table(ITEM, items.ids, items.counts, fitted.items, sd)
+        fitted = blocks.run(fit)
+        users = _solved_users(scope, rows, blocks, fitted.solve_users, fitted.items.shape[1], sd)
+    ids = items.ids if unrated is None else pa.concat_arrays([items.ids, unrated])
+    table = _table(ITEM, ids, np.pad(items.counts, (0, len(ids) - len(items.ids))), fitted.items, sd)
     if fitted.picks is not None:
-        item_table = item_table.append_column(PICK, histories.list_column(fitted.picks))
+        table = table.append_column(PICK, histories.list_column(fitted.picks))
     unknown_user, unknown_item = (
-        tuple(_in_rating_units(each, sd).tolist()) for each in (fitted.unknown_user, fitted.unknown_item)
+        tuple((each * units(sd, len(each))).tolist()) for each in (fitted.unknown_user, fitted.unknown_item)
     )
-    return Learned(users, scope.backend.distribute(scope, item_table), unknown_user, unknown_item, fitted.details)
+    return Learned(
+        users, scope.backend.distribute(scope, table), unknown_user, unknown_item, fitted.details, fitted.state
+    )
+
+
+def solve_newcomers(
+    newcomers: Newcomers, item_ids: pa.Array, pack: Callable[[Csr], B], solve: Callable[[B], Array], width: int
+) -> DataFrame:
+    """The step that training ends with. To `solve`, an unknown item is one more after `item_ids`."""
+    scope, rows, unknown = (
+        newcomers.scope,
+        _standardised(newcomers.ratings, newcomers.mean, newcomers.sd),
+        len(item_ids),
+    )
+
+    def packed(block: Csr) -> B:
+        return pack(Csr(block.starts, np.where(block.columns < 0, np.int32(unknown), block.columns), block.values))
+
+    blocks = user_blocks(scope, rows, item_ids, block_count(scope.backend, newcomers.count, newcomers.users), packed)
+    return _solved_users(scope, rows, blocks, solve, width, newcomers.sd)

@@ -11,8 +11,9 @@ from recsys_spark import core
 from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import InputError
 from recsys_spark.read import ids
+from recsys_spark.read.catalogue import Catalogue
 from recsys_spark.read.ratings import Ratings
-from recsys_spark.schema import AVERAGE, HELD_OUT, IDS, ITEM, RATING, SUPPORT, TIME, USER
+from recsys_spark.schema import AVERAGE, HELD_OUT, IDS, ITEM, RATING, SUPPORT, USER
 
 
 class EmptySide(InputError):
@@ -46,32 +47,36 @@ class TrainingSet:
     users: Side
     items: Side
     count: int
+    rows: int  # with those that are held out
     mean: float
     sd: float  # 1 for constant ratings, so that it can always divide
     scale: tuple[float, float]
-    catalogue: DataFrame | None = None  # a row an item, with any attributes
+    catalogue: Catalogue | None = None
 
-    def timed(self) -> DataFrame | None:
-        """`frame` with its time as MICROS, if it has times that can be read one way only."""
-        if TIME not in self.frame.columns or self.ratings.time_format.is_ambiguous:
-            return None
-        return self.ratings.time_format.parsed(self.frame)
+    def timed(self) -> DataFrame:
+        """`frame`, with MICROS if it has times."""
+        return self.ratings.with_times(self.frame)
 
     @staticmethod
-    def of(ratings: Ratings, rows: DataFrame | None = None, catalogue: DataFrame | None = None) -> "TrainingSet":
+    def of(ratings: Ratings, rows: DataFrame | None = None, catalogue: Catalogue | None = None) -> "TrainingSet":
         """From all of `ratings`, or from those of `rows` that are not HELD_OUT."""
         scope, rating = ratings.scope, F.col(RATING)
         rows = ratings.frame.withColumn(HELD_OUT, F.lit(False)) if rows is None else rows
         # A held-out row stays, with no rating, so that the same pass counts its ids.
         blinded = rows.select(*IDS, F.when(~F.col(HELD_OUT), rating).alias(RATING))
         centred = rating - ratings.mean  # sums of small differences keep their precision on any scale
-        spread = [F.sum(centred * centred).alias("squares"), F.min(rating).alias("low"), F.max(rating).alias("high")]
+        spread = [
+            F.count("*").alias("rows"),
+            F.sum(centred * centred).alias("squares"),
+            F.min(rating).alias("low"),
+            F.max(rating).alias("high"),
+        ]
         means = {
             USER: scope.cache(core.mean_ratings(blinded, by=USER)),
             ITEM: scope.cache(core.mean_ratings(blinded, *spread, by=ITEM)),
         }
         overall = {AVERAGE: core.global_mean(), SUPPORT: F.sum(SUPPORT), "squares": F.sum("squares")}
-        overall |= {"low": F.min("low"), "high": F.max("high")}
+        overall |= {"rows": F.sum("rows"), "low": F.min("low"), "high": F.max("high")}
         of_users = means[USER].agg(*_sizes(means[USER], USER))
         of_items = means[ITEM].agg(*_sizes(means[ITEM], ITEM), *[each.alias(name) for name, each in overall.items()])
         # As one query, so that neither pass leaves cores idle while the other finishes.
@@ -95,6 +100,7 @@ class TrainingSet:
             side(USER),
             side(ITEM),
             count=whole[SUPPORT],
+            rows=whole.rows,
             mean=whole.low if is_constant else mean,
             sd=1.0 if is_constant else math.sqrt(max(variance, 0.0)) or 1.0,
             scale=ratings.options.scale or (whole.low, whole.high),

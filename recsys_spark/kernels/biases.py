@@ -3,7 +3,7 @@
 Ratings arrive standardised, so every constant here suits any rating scale.
 """
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 
 import numpy as np
@@ -38,9 +38,10 @@ class Prior:
     strength: float
     level: float = 0.0
     slope: float = 0.0
+    fewest: int = 1  # the line is not followed below so many ratings
 
     def target(self, counts: Array) -> Array:
-        return self.level + self.slope * np.log(counts)
+        return self.level + self.slope * np.log(np.maximum(counts, self.fewest))
 
     def solve(self, residuals: Array, counts: Array) -> Array:
         return (residuals + self.strength * self.target(counts)) / (self.strength + counts)
@@ -88,7 +89,7 @@ def fit(
     items = Prior(STARTING_STRENGTH if reg_item is None else reg_item)
     ratings = int(item_counts.sum())
     biases = items.solve(item_totals, item_counts)
-    done = 1
+    done, noise = 1, IMAGINED_NOISE
     # The last half sweep is left to `solve_users`.
     while done < (sweeps or MAX_SWEEPS):
         per_item, overall = blocks.total(partial(_sweep, biases, users))
@@ -113,4 +114,5 @@ def fit(
         unknown_user=users.target(np.array([fewest_user_ratings])),
         unknown_item=items.target(item_counts.min(keepdims=True)),
         details={"reg_user": users.strength, "reg_item": items.strength, "sweeps": done},
+        state={"user_prior": asdict(users) | {"fewest": fewest_user_ratings}, "noise": float(noise)},
     )

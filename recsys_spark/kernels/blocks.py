@@ -122,8 +122,8 @@ class Blocks(Protocol[B_co]):
     def total(self, step: Callable[[B_co], Sums], finish: Finish = unchanged) -> tuple[Array, Array]:
         """Runs `step` on every block and adds up. `finish` turns a range of items' sums into their result."""
 
-    def gather(self, sample: Callable[[B_co], Csr], use: Callable[[Csr], T]) -> T:
-        """Brings a sample of each block's rows together in one task, and runs `use` there."""
+    def gather(self, sample: Callable[[B_co], Csr], use: Callable[[int, Csr], T], tasks: int = 1) -> list[T]:
+        """Brings a sample of each block's rows together in each of some tasks, and runs `use` there."""
 
 
 def stacked(parts: Iterable[Csr]) -> Csr:
@@ -156,17 +156,19 @@ class LocalBlocks(Generic[B]):
     def total(self, step: Callable[[B], Sums], finish: Finish = unchanged) -> tuple[Array, Array]:
         return add_up(map(step, self.blocks), slice(0, self.item_count), finish)
 
-    def gather(self, sample: Callable[[B], Csr], use: Callable[[Csr], T]) -> T:
-        return use(stacked(map(sample, self.blocks)))
+    def gather(self, sample: Callable[[B], Csr], use: Callable[[int, Csr], T], tasks: int = 1) -> list[T]:
+        ratings = stacked(map(sample, self.blocks))
+        return [use(task, ratings) for task in range(tasks)]
 
 
 @dataclass(frozen=True)
 class Fit(Generic[B]):
-    """What an iterative fit learned, in standard units. A row is a bias followed by any factors."""
+    """What an iterative fit learned, in standard units. A row is a bias, any factors, and any variances of those."""
 
     items: Array
     solve_users: Callable[[B], Array]
     unknown_user: Array
     unknown_item: Array
     details: dict[str, float]
+    state: dict[str, Any]  # what folding in needs
     picks: Array | None = None

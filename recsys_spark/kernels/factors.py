@@ -34,6 +34,14 @@ class Prior:
     def starting(features: int, size: int) -> "Prior":
         return Prior(np.zeros((features, size)), STARTING_PRECISION * np.eye(size))
 
+    @property
+    def variances(self) -> Array:
+        return np.diag(self.covariance).astype(np.float32)
+
+    @property
+    def covariance(self) -> Array:
+        return np.linalg.inv(self.precision)
+
     def no_tighter_than(self, precision: float) -> "Prior":
         values, vectors = np.linalg.eigh(self.precision)
         return Prior(self.weights, (vectors * np.minimum(values, precision)) @ vectors.T)
@@ -56,7 +64,7 @@ def _moments(features: Array, theta: Array, variances: Array) -> Array:
 
 
 def _features(counts: Array, fewest: int, vectors: Array) -> Array:
-    return np.column_stack([np.ones(len(counts)), np.log(counts / fewest), vectors]).astype(np.float32)
+    return np.column_stack([np.ones(len(counts)), np.log(np.maximum(counts / fewest, 1)), vectors]).astype(np.float32)
 
 
 def regressors(theta: Array) -> Array:
@@ -110,7 +118,7 @@ class ItemSide:
         return theta, variances, _moments(features, theta, variances)
 
     def solve_users(self, block: Csr) -> Array:
-        return self.posteriors(block)[0]
+        return np.hstack(self.posteriors(block)[:2])
 
     def sweep(self, block: Csr) -> Sums:
         """Solves the block's users, and returns the upper triangle of each item's equations."""
@@ -175,7 +183,7 @@ class _Sweeps:
     def moved_from(self, before: "_Sweeps", item_counts: Array) -> float:
         """The root mean square change in the prediction for a typical user, over the ratings."""
         prior, change = self.side.user_prior, self.side.theta - before.side.theta
-        squares = np.linalg.inv(prior.precision) + np.outer(prior.weights[0], prior.weights[0])
+        squares = prior.covariance + np.outer(prior.weights[0], prior.weights[0])
         moved = change[:, 0] ** 2 + np.sum(change[:, 1:] @ squares[1:, 1:] * change[:, 1:], axis=1)
         return float(np.sqrt(item_counts @ moved / self.ratings))
 
@@ -208,15 +216,15 @@ class _Sweeps:
             chosen = chosen.where(is_head[chosen.columns])
             return replace(chosen, columns=numbers[chosen.columns].astype(np.int32))
 
-        def fit_sample(ratings: Csr) -> _Sweeps:
+        def fit_sample(_task: int, ratings: Csr) -> _Sweeps:
             local = LocalBlocks([ratings.by_length()[1]], len(head))
             return replace(start, ratings=len(ratings.columns)).from_scratch(
                 local, sweeps, prints[head], SAMPLED_PRECISION
             )
 
-        found = blocks.gather(sample, fit_sample)
+        (found,) = blocks.gather(sample, fit_sample)
         theta = (self.item_features @ found.item_prior.weights).astype(np.float32)
-        variances = np.tile(np.diag(np.linalg.inv(found.item_prior.precision)).astype(np.float32), (len(theta), 1))
+        variances = np.tile(found.item_prior.variances, (len(theta), 1))
         theta[head], variances[head] = found.side.theta, found.side.variances
         side = replace(found.side, theta=theta, variances=variances, to_user_features=self.side.to_user_features)
         return replace(self, side=side, item_prior=found.item_prior)
@@ -226,23 +234,27 @@ def fit(
     blocks: Blocks[Csr],
     *,
     item_counts: Array,
+    attributes: Array,
     user_count: int,
     fewest_user_ratings: int,
     rank: int,
     sweeps: int,
     seed: int,
 ) -> Fit[Csr]:
+    """`attributes` has a row for each item, and after those a row for each that has no ratings."""
     prints = noise.fingerprints(blocks, item_counts, seed)
     svd_rank = max(1, min(SVD_RANK, min(user_count, len(item_counts)) // IDS_PER_FEATURE))
     start = noise.unit_noise(prints, svd_rank + svd.SPARE_COLUMNS, stream=0)
     vectors, singular_values = svd.item_vectors(blocks, item_counts, start, svd_rank)
     damped = vectors * item_counts[:, None] ** -0.25
-    features = _features(item_counts, item_counts.min(), damped / np.sqrt(np.mean(damped**2, axis=0)))
+    unrated = (0, len(attributes) - len(item_counts))
+    tastes = np.pad(damped / np.sqrt(np.mean(damped**2, axis=0)), (unrated, (0, 0)))
+    features = _features(np.pad(item_counts, unrated), item_counts.min(), np.hstack([tastes, attributes]))
 
-    prior, zeros = Prior.starting(features.shape[1], rank + 1), np.zeros((len(item_counts), rank + 1), np.float32)
-    to_user_features = (damped * np.sqrt(user_count) / singular_values).astype(np.float32)
-    side = ItemSide(zeros, zeros, to_user_features, prior, STARTING_TAU, fewest_user_ratings)
-    state, done = _Sweeps(side, prior, features, int(item_counts.sum())), sweeps
+    zeros, scales = np.zeros((len(item_counts), rank + 1), np.float32), np.sqrt(user_count) / singular_values
+    user_prior, item_prior = (Prior.starting(width, rank + 1) for width in (2 + len(scales), features.shape[1]))
+    side = ItemSide(zeros, zeros, (damped * scales).astype(np.float32), user_prior, STARTING_TAU, fewest_user_ratings)
+    state, done = _Sweeps(side, item_prior, features[: len(item_counts)], int(item_counts.sum())), sweeps
     if state.ratings < FEWEST_RATINGS_TO_SAMPLE:
         state = state.from_scratch(blocks, sweeps, prints)
     else:
@@ -251,11 +263,19 @@ def fit(
             before, state = state, state.swept(blocks)
             if done > 1 and state.moved_from(before, item_counts) < SETTLED:
                 break
+    side, user_prior, item_prior = state.side, state.side.user_prior, state.item_prior
+    expected = features[len(item_counts) :] @ item_prior.weights
     return Fit(
-        items=state.side.theta,
-        solve_users=state.side.solve_users,
-        unknown_user=state.side.user_prior.weights[0],
-        unknown_item=state.item_prior.weights[0],
-        details={"noise_precision": state.side.tau, "sweeps": done},
-        picks=vectors,
+        items=np.block([[side.theta, side.variances], [expected, np.tile(item_prior.variances, (len(expected), 1))]]),
+        solve_users=side.solve_users,
+        unknown_user=user_prior.weights[0],
+        unknown_item=item_prior.weights[0],  # whose attributes are taken to be the usual ones
+        details={"noise_precision": side.tau, "sweeps": done},
+        state={
+            "user_prior": {"weights": user_prior.weights.tolist(), "precision": user_prior.precision.tolist()},
+            "item_covariance": item_prior.covariance.tolist(),
+            "pick_scales": scales.tolist(),
+            "fewest_user_ratings": fewest_user_ratings,
+        },
+        picks=np.pad(vectors, (unrated, (0, 0))),
     )

@@ -58,11 +58,12 @@ def by_block(users: pa.Array, blocks: int) -> Iterator[tuple[int, Array]]:
 def pieces(
     batches: Iterable[pa.RecordBatch], item_ids: pa.Array, blocks: int, user_type: pa.DataType
 ) -> Iterator[tuple[int, Histories]]:
-    """Groups (user, item, any value) by user before the shuffle, which then moves eight bytes a rating."""
+    """Groups (user, item, value) by user before the shuffle. Several values become a record."""
     for chunk in chunks(batches):
         users, owners = distinct(chunk.column(0))
         items, which = distinct(chunk.column(1))
-        values = chunk.column(2).to_numpy() if chunk.num_columns > 2 else np.zeros(len(chunk), np.int8)
+        own = [column.to_numpy() for column in chunk.columns[2:]]
+        values = np.asarray(np.rec.fromarrays(own, names=chunk.column_names[2:])) if own[1:] else own[0]
         ratings = group(owners, positions(items, item_ids).take(which), values)
         users = users.cast(user_type)
         for block, rows in by_block(users, blocks):

@@ -15,6 +15,10 @@ _FREEDOM = np.array([np.inf, 120, 60, 30, 20, 10, 7, 5, 4, 3, 2, 1])
 _T = np.array([1.960, 1.980, 2.000, 2.042, 2.086, 2.228, 2.365, 2.571, 2.776, 3.182, 4.303, 12.706])
 
 
+def student_t(freedom: float) -> float:
+    return float(np.interp(1 / freedom, 1 / _FREEDOM, _T))
+
+
 @dataclass(frozen=True)
 class UserErrors:
     users: int
@@ -40,4 +44,4 @@ class UserErrors:
         variance = max(float(gradient @ self.products @ gradient), 0.0) * units / (units - 1)
         # The variance is itself estimated mostly from the heaviest users (Satterthwaite's degrees of freedom).
         freedom = max(self.products[0, 0] ** 2 / self.fourth_powers - 1, 1.0)
-        return float(np.interp(1 / freedom, 1 / _FREEDOM, _T) * np.sqrt(variance))
+        return student_t(freedom) * float(np.sqrt(variance))

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from recsys_spark.kernels.blocks import Array, Csr
-from recsys_spark.kernels.top_n import Candidates, top_items
+from recsys_spark.kernels.candidates import COMMON, NAMES, SHARED, ItemIndex, is_among
+from recsys_spark.kernels.signals import Signals
+from recsys_spark.kernels.top_n import top_items
 
-LIST_ENTRIES_AT_ONCE = 200_000
+ENTRIES_AT_ONCE = 40_000
+RECENT_ITEMS = 20  # among which a reason is sought, for an item that is no neighbour of the user's
+YARDSTICKS = {"popularity": "popularity", "trending": "trend"}
 
 
 @dataclass(frozen=True)
@@ -19,52 +24,125 @@ class Lists:
     ranks: Array
     items: Array
     scores: Array
+    because: Array  # an item of the user's own, or -1
+
+
+def _best(scores: Array, items: Array, top: int) -> tuple[Array, Array]:
+    """Each row's highest scores and their items, with -1 where there are too few. The lower number wins a tie."""
+    if scores.shape[1] < top:
+        scores, items = (
+            np.pad(each, ((0, 0), (0, top - each.shape[1])), constant_values=v)
+            for each, v in ((scores, -np.inf), (items, -1))
+        )
+    row, column = np.nonzero(scores >= np.partition(scores, -top, axis=1)[:, -top, None])
+    order, sizes = np.lexsort((items[row, column], -scores[row, column], row)), np.bincount(row)
+    winners = column[order][(np.cumsum(sizes) - sizes)[:, None] + np.arange(top)]
+    scores, items = (np.take_along_axis(each, winners, axis=1) for each in (scores, items))
+    return scores, np.where(np.isneginf(scores), -1, items)
 
 
 @dataclass(frozen=True)
-class Ranker:
+class Lister:
+    signals: Signals
+    weights: dict[str, float]
+    allowed: Array
+    vectors: Array  # each item's bias and factors in the rating model
+    sd: float
     top: int
-    general: Candidates  # by popularity, or by predicted rating
-    personal: Candidates | None  # by what each user tends to pick
-    to_taste: Array | None
 
-    @staticmethod
-    def of(
-        vectors: Array, support: Array, picks: Array | None, allowed: Array, *, sd: float, top: int, by_rating: bool
-    ) -> "Ranker":
-        top = max(1, min(top, int(allowed.sum())))
-        general = Candidates.of(vectors, None if by_rating else (support / support.sum())[:, None], allowed, sd)
-        if picks is None or by_rating:
-            return Ranker(top, general, None, None)
-        weight = np.maximum(support, 1)[:, None] ** 0.25
-        return Ranker(
-            top, general, Candidates.of(vectors, picks * weight, allowed, sd), (picks / weight).astype(np.float32)
-        )
+    @cached_property
+    def index(self) -> ItemIndex:
+        return ItemIndex.of(self.signals, self.allowed)
 
-    def lists(self, users: Array, known: Array, histories: Csr) -> Iterator[Lists]:
-        """`users` holds each one's bias and factors. No history may be empty, but -1 stands for no item."""
-        step = max(1, LIST_ENTRIES_AT_ONCE // self.top)
+    @cached_property
+    def directions(self) -> Array:
+        taste = self.signals.taste
+        return taste / np.maximum(np.linalg.norm(taste, axis=1, keepdims=True), 1e-9)
+
+    def lists(self, order: str, users: Array, histories: Csr, barred: Csr) -> Iterator[Lists]:
+        """`order` is relevance, rating or a yardstick. `users` holds each one's bias and factors."""
+        step = max(1, ENTRIES_AT_ONCE // self.top)
         for first in range(0, len(users), step):
             rows = np.arange(first, min(first + step, len(users)))
-            seen = _without_repeats(histories.take(rows))
-            is_personal = np.zeros(len(rows), bool)
-            if self.personal is not None and self.to_taste is not None:
-                tastes = (seen.where(seen.columns >= 0).sparse(len(self.to_taste)) @ self.to_taste).astype(np.float64)
-                is_personal = known[rows] & tastes.any(axis=1)
-                chosen = np.flatnonzero(is_personal)
-                yield self._rank(self.personal, users, rows[chosen], tastes[chosen], seen.take(chosen))
-            rest = np.flatnonzero(~is_personal)
-            yield self._rank(self.general, users, rows[rest], np.ones((len(rest), 1)), seen.take(rest))
+            own, shut = histories.take(rows), barred.take(rows)
+            if order == "rating":
+                scores, items = top_items(self.vectors, self.allowed, users[rows], shut, self.top)
+            elif order == "relevance":
+                scores, items = self._by_relevance(users[rows], own, shut)
+            else:
+                scores, items = self._by_one_signal(YARDSTICKS[order], shut)
+            row, rank = np.nonzero(items >= 0)
+            because = np.full(len(row), -1) if order in YARDSTICKS else self._because(own, row, items[row, rank])
+            yield Lists(rows[row], (rank + 1).astype(np.int32), items[row, rank], scores[row, rank], because)
 
-    def _rank(self, candidates: Candidates, users: Array, rows: Array, tastes: Array, seen: Csr) -> Lists:
-        scores, items = top_items(candidates, users[rows], tastes, seen, self.top)
-        row, place = np.nonzero(items >= 0)
-        return Lists(rows[row], (place + 1).astype(np.int32), items[row, place], scores[row, place])
+    def _by_one_signal(self, name: str, barred: Csr) -> tuple[Array, Array]:
+        """The same order for everyone. The more rated item wins a tie."""
+        index, values = self.index, self.index.common[:, COMMON.index(name)]
+        order = np.lexsort((index.numbers, -index.common[:, 0], -values))
+        ranks = np.full(len(self.allowed), len(self.allowed))
+        ranks[index.numbers[order]] = np.arange(len(order))
+        # The kth open rank is k, plus the number of barred ranks that have at most k open ones before them.
+        keys = np.unique(barred.owners().astype(np.int64) << 32 | ranks[barred.columns])
+        firsts = np.searchsorted(keys, np.arange(len(barred.counts), dtype=np.int64) << 32)
+        opens = keys - (np.arange(len(keys)) - firsts[keys >> 32])
+        wanted = np.arange(len(barred.counts), dtype=np.int64)[:, None] << 32 | np.arange(self.top)
+        found = np.minimum(
+            np.searchsorted(opens, wanted, side="right") - firsts[:, None] + np.arange(self.top), len(order)
+        )
+        return np.append(values[order], -np.inf)[found], np.append(index.numbers[order], -1)[found]
+
+    def _by_relevance(self, users: Array, histories: Csr, barred: Csr) -> tuple[Array, Array]:
+        """Someone with no history gets what is trending."""
+        index, weights = self.index, np.array([self.weights[name] for name in NAMES], np.float32)
+        scores, items = np.empty((len(users), self.top)), np.empty((len(users), self.top), np.int64)
+        cold, warm = np.flatnonzero(histories.counts == 0), np.flatnonzero(histories.counts)
+        if len(cold):
+            scores[cold], items[cold] = self._by_one_signal("trend", barred.take(cold))
+        common = index.common @ weights[: len(COMMON)]
+        factors = (self.vectors[index.numbers, 1:] * (self.weights["liking"] / self.sd)).astype(np.float32)
+        for chunk in index.candidates(histories.take(warm), barred.take(warm), self.top):
+            total, rows = common[chunk.places], warm[chunk.users]
+            for weight, signal in zip(weights[len(COMMON) :], chunk.personal, strict=True):
+                total += weight * signal
+            if factors.shape[1]:  # the part of the predicted rating that is this user's own
+                tastes, shared = users[rows, 1:].astype(np.float32), min(SHARED, len(factors))
+                total[:, :shared] += tastes @ factors[:shared].T
+                total[:, shared:] += (factors[chunk.places[:, shared:]] @ tastes[:, :, None])[:, :, 0]
+            total[~chunk.is_open] = -np.inf
+            scores[rows], items[rows] = _best(total, index.numbers[chunk.places], self.top)
+        return scores, items
+
+    def _because(self, histories: Csr, rows: Array, items: Array) -> Array:
+        """The user's item that is the nearest neighbour of each, or else the recent one most like it in taste."""
+        because, near = np.full(len(items), -1), self.signals.neighbours
+        open_entries = np.flatnonzero(histories.counts[rows])
+        for nearest in (slice(0, 10), slice(10, None)):  # most are settled by the first few
+            tried = near[items[open_entries], nearest]
+            is_own = is_among(rows[open_entries, None], tried, histories.owners(), histories.columns) & (tried >= 0)
+            because[open_entries] = tried[np.arange(len(tried)), is_own.argmax(axis=1)]
+            open_entries = open_entries[~is_own.any(axis=1)]
+        users = rows[open_entries]
+        recent = histories.columns[
+            histories.starts[users, None] + np.arange(RECENT_ITEMS) % histories.counts[users, None]
+        ]
+        alike = (self.directions[recent] @ self.directions[items[open_entries], :, None])[:, :, 0]
+        because[open_entries] = recent[np.arange(len(recent)), alike.argmax(axis=1)]
+        return because
+
+    def similar(self, items: Array) -> tuple[Array, Array]:
+        """Each item's nearest neighbours, and after them the promising items most like it in taste, which score 0."""
+        near = self.signals.neighbours[items]
+        pool = self.index.numbers[: SHARED + self.top + near.shape[1]]
+        alike = self.directions[items] @ self.directions[pool].T - 2
+        alike[is_among(np.arange(len(items))[:, None], pool, *_entries(np.column_stack([near, items])))] = -np.inf
+        alike[self.signals.counts[items] == 0] = alike[:, self.signals.counts[pool] == 0] = -np.inf
+        scores = np.where((near >= 0) & self.allowed[near], self.signals.similarities[items], -np.inf)
+        scores, found = _best(
+            np.hstack([scores, alike]), np.hstack([near, np.broadcast_to(pool, alike.shape)]), self.top
+        )
+        return np.maximum(scores, 0), found
 
 
-def _without_repeats(histories: Csr) -> Csr:
-    pairs = (histories.owners().astype(np.int64) << 32) | (histories.columns + 1)
-    pairs.sort()
-    pairs = pairs[np.diff(pairs, prepend=-1) > 0]
-    columns = (pairs & 0xFFFFFFFF).astype(np.int32) - 1
-    return Csr.from_counts(np.bincount(pairs >> 32), columns, np.zeros(len(pairs), np.int8))
+def _entries(matrix: Array) -> tuple[Array, Array]:
+    rows, columns = np.nonzero(matrix >= 0)
+    return rows, matrix[rows, columns]

@@ -7,7 +7,7 @@ import numpy as np
 from recsys_spark.kernels.blocks import Array, Blocks, Csr, Sums
 
 
-def _mix(numbers: Array) -> Array:
+def mix(numbers: Array) -> Array:
     """The SplitMix64 finaliser."""
     mixed = numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -18,14 +18,14 @@ def _mix(numbers: Array) -> Array:
 
 def _digests(rows: Csr, others: Array) -> Array:
     """Sums of 20-bit hashes: whole numbers, so the order of adding cannot matter."""
-    hashes = _mix((others.take(rows.columns) << 16) + np.rint(rows.values * 61.7).astype(np.int64)) >> np.uint64(44)
+    hashes = mix((others.take(rows.columns) << 16) + np.rint(rows.values * 61.7).astype(np.int64)) >> np.uint64(44)
     return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashes)])[rows.starts]).astype(np.int64)
 
 
 def user_draws(block: Csr, item_counts: Array) -> Array:
     """A number from 0 to 1 for each user, which depends on their ratings alone."""
     return (
-        _mix(block.sums(item_counts.take(block.columns) * (np.rint(block.values * 61.7) + 1000)).astype(np.int64))
+        mix(block.sums(item_counts.take(block.columns) * (np.rint(block.values * 61.7) + 1000)).astype(np.int64))
         / 2.0**64
     )
 
@@ -37,13 +37,13 @@ def _fingerprint_block(item_counts: Array, block: Csr) -> Sums:
 
 def fingerprints(blocks: Blocks[Csr], item_counts: Array, seed: int) -> Array:
     digests, _ = blocks.total(partial(_fingerprint_block, item_counts.astype(np.int64)))
-    return _mix(digests[:, 0]) ^ _mix(np.array([seed]))
+    return mix(digests[:, 0]) ^ mix(np.array([seed]))
 
 
 def unit_noise(prints: Array, width: int, stream: int) -> Array:
     """`width` uniform numbers of mean 0 and variance 1 for each fingerprint."""
     noise = np.empty((len(prints), width), np.float32)
     for column in range(width):
-        uniform = _mix(prints + np.uint64((stream << 32) + column)) / 2.0**64
+        uniform = mix(prints + np.uint64((stream << 32) + column)) / 2.0**64
         noise[:, column] = (uniform - 0.5) * np.sqrt(12)
     return noise

@@ -10,10 +10,10 @@ SPARE_COLUMNS = 8
 PASSES = 5
 
 
-def _gram_product(table: Array, block: Csr) -> Sums:
-    rated = block.sparse(len(table))
+def _gram_product(table: Array, items: Array, width: int, block: Csr) -> Sums:
+    rated = block.sparse(width)[:, items] if len(items) < width else block.sparse(width)
     per_user = rated @ table / np.maximum(block.counts, 1)[:, None].astype(np.float32)
-    return Sums(np.arange(len(table)), rated.T @ per_user, np.zeros(0))
+    return Sums(items, rated.T @ per_user, np.zeros(0))
 
 
 def _new_directions(vectors: Array, known: list[Array]) -> Array:
@@ -27,9 +27,15 @@ def _new_directions(vectors: Array, known: list[Array]) -> Array:
     return (vectors @ (turn[:, real] / np.sqrt(energy[real]))).astype(np.float32)
 
 
-def item_vectors(blocks: Blocks[Csr], item_counts: Array, start: Array, rank: int) -> tuple[Array, Array]:
-    """Up to `rank` right singular vectors and their singular values, by block Krylov iteration from `start`."""
-    damping = (item_counts[:, None] ** -0.25).astype(np.float32)
+def item_vectors(
+    blocks: Blocks[Csr], item_counts: Array, start: Array, rank: int, among: Array | None = None
+) -> tuple[Array, Array]:
+    """Up to `rank` right singular vectors and their singular values, by block Krylov iteration from `start`.
+
+    They are of the columns `among`, or else of all.
+    """
+    items = np.arange(len(item_counts)) if among is None else among
+    damping = (item_counts[items, None] ** -0.25).astype(np.float32)
     bases: list[Array] = []
     projected = np.zeros((PASSES * start.shape[1],) * 2)
     # Popular items carry the leading vectors, so the start leans toward them.
@@ -40,7 +46,7 @@ def item_vectors(blocks: Blocks[Csr], item_counts: Array, start: Array, rank: in
         if not basis.shape[1]:
             break
         bases.append(basis)
-        product = damping * blocks.total(partial(_gram_product, damping * basis))[0]
+        product = damping * blocks.total(partial(_gram_product, damping * basis, items, len(item_counts)))[0][items]
         end = filled + basis.shape[1]
         projected[filled:end, :end] = np.hstack([product.T @ known for known in bases])
         filled = end
@@ -48,7 +54,7 @@ def item_vectors(blocks: Blocks[Csr], item_counts: Array, start: Array, rank: in
     best = np.flatnonzero(energy > 1e-5 * energy[-1])[::-1][:rank]
     ends = np.cumsum([basis.shape[1] for basis in bases])
     turns = np.split(turn[:, best].astype(np.float32), ends[:-1])
-    vectors = np.zeros((len(item_counts), len(best)), np.float32)
+    vectors = np.zeros((len(items), len(best)), np.float32)
     for basis, part in zip(bases, turns, strict=True):
         vectors += basis @ part
     return vectors, np.sqrt(energy[best])

@@ -1,75 +1,19 @@
-"""Exact top-N lists without scoring every pair.
+"""The items with the highest predicted rating, exactly, without scoring every pair.
 
 Items are visited from the most promising down, in growing chunks. A user drops out as soon as an upper bound on
-everything unvisited is below their Nth best score, which on long-tailed data is within the first few chunks.
+everything unvisited is below their Nth best score.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
 from recsys_spark.kernels.blocks import Array, Csr
 
-STEEPNESS = 2.5
 CELLS = 1 << 18  # scores held at once
 FIRST_CHUNK, LARGEST_CHUNK = 256, 8192
 
 
 def _highest_from_here(values: Array) -> Array:
     return np.maximum.accumulate(values[::-1])[::-1]
-
-
-def _liking(offsets: Array, sd: float) -> Array:
-    return 1 / (1 + np.exp(np.minimum(offsets * (-STEEPNESS / sd), 700)))
-
-
-@dataclass(frozen=True)
-class Candidates:
-    """Items in visiting order. Item numbers ascend with the ids, so the lower number wins a tie."""
-
-    numbers: Array
-    position: Array  # of each item number in the visiting order, or -1
-    vectors: Array  # (bias, factors)
-    picks: Array | None  # None ranks by predicted rating
-    sd: float
-    highest_bias: Array
-    longest_factors: Array
-    longest_pick: Array
-
-    @staticmethod
-    def of(vectors: Array, picks: Array | None, allowed: Array, sd: float) -> "Candidates":
-        factors = np.linalg.norm(vectors[:, 1:], axis=1)
-        promise = vectors[:, 0] + factors if picks is None else np.linalg.norm(picks, axis=1)
-        numbers = np.flatnonzero(allowed)
-        numbers = numbers[np.argsort(-promise[numbers], kind="stable")]
-        position = np.full(len(vectors) + 1, -1)  # the last is that of item -1
-        position[numbers] = np.arange(len(numbers))
-        return Candidates(
-            numbers,
-            position,
-            vectors[numbers],
-            None if picks is None else picks[numbers],
-            sd,
-            _highest_from_here(vectors[numbers, 0]),
-            _highest_from_here(factors[numbers]),
-            promise[numbers],
-        )
-
-    def scores(self, users: Array, tastes: Array, chunk: slice) -> Array:
-        offsets = users[:, 1:] @ self.vectors[chunk, 1:].T
-        offsets += self.vectors[chunk, 0]
-        offsets += users[:, :1]
-        if self.picks is None:
-            return offsets
-        return np.maximum(tastes @ self.picks[chunk].T, 0) * _liking(offsets, self.sd)
-
-    def bound(self, users: Array, tastes: Array, start: int) -> Array:
-        """No item from `start` on can score more than this."""
-        reach = np.linalg.norm(users[:, 1:], axis=1) * self.longest_factors[start]
-        offsets = users[:, 0] + self.highest_bias[start] + reach + 1e-9 * self.sd
-        if self.picks is None:
-            return offsets
-        return np.linalg.norm(tastes, axis=1) * self.longest_pick[start] * _liking(offsets, self.sd) * (1 + 1e-9)
 
 
 def _admit(best: Array, best_items: Array, scores: Array, numbers: Array) -> tuple[Array, Array]:
@@ -88,15 +32,23 @@ def _admit(best: Array, best_items: Array, scores: Array, numbers: Array) -> tup
     return values[winners], items[winners]
 
 
-def top_items(candidates: Candidates, users: Array, tastes: Array, seen: Csr, top: int) -> tuple[Array, Array]:
-    """Each user's best scores and their item numbers, with -1 where the candidates ran out."""
-    best = np.full((len(users), top), -np.inf)
-    best_items = np.full((len(users), top), -1)
-    seen_user, seen_at = seen.owners(), candidates.position[seen.columns]
-    active = np.arange(len(users))
-    start, width = 0, max(FIRST_CHUNK, 2 * top)
-    while start < len(candidates.numbers):
-        active = active[best[active, -1] <= candidates.bound(users[active], tastes[active], start)]
+def top_items(items: Array, allowed: Array, users: Array, barred: Csr, top: int) -> tuple[Array, Array]:
+    """Each user's best offsets from the mean and their item numbers, with -1 where the candidates ran out.
+
+    A row of `items` or `users` is a bias and then any factors. The lower item number wins a tie.
+    """
+    lengths, reach = (np.linalg.norm(each[:, 1:], axis=1) for each in (items, users))
+    numbers = np.flatnonzero(allowed)
+    numbers = numbers[np.argsort(-(items[:, 0] + lengths)[numbers], kind="stable")]
+    position = np.full(len(items), -1)
+    position[numbers] = np.arange(len(numbers))
+    highest_bias, longest = _highest_from_here(items[numbers, 0]), _highest_from_here(lengths[numbers])
+    best, best_items = np.full((len(users), top), -np.inf), np.full((len(users), top), -1)
+    seen_user, seen_at = barred.owners(), position[barred.columns]
+    active, start, width = np.arange(len(users)), 0, max(FIRST_CHUNK, 2 * top)
+    while start < len(numbers):
+        bound = users[active, 0] + highest_bias[start] + reach[active] * longest[start]
+        active = active[best[active, -1] <= bound + 1e-9 * np.abs(bound)]
         if not len(active):
             break
         chunk = slice(start, start + width)
@@ -108,9 +60,9 @@ def top_items(candidates: Candidates, users: Array, tastes: Array, seen: Csr, to
         step = max(1, CELLS // width)
         for first in range(0, len(active), step):
             rows = active[first : first + step]
-            scores = candidates.scores(users[rows], tastes[rows], chunk)
+            scores = users[rows, 1:] @ items[numbers[chunk], 1:].T + items[numbers[chunk], 0] + users[rows, :1]
             rated = slice(*np.searchsorted(seen_place, [first, first + step]))
             scores[seen_place[rated] - first, seen_column[rated]] = -np.inf
-            best[rows], best_items[rows] = _admit(best[rows], best_items[rows], scores, candidates.numbers[chunk])
+            best[rows], best_items[rows] = _admit(best[rows], best_items[rows], scores, numbers[chunk])
         start, width = chunk.stop, max(width, min(2 * width, LARGEST_CHUNK))
     return best, best_items

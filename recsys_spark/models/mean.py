@@ -1,10 +1,20 @@
 from dataclasses import dataclass
+from typing import Any, Self
 
 from pyspark.sql import functions as F
 
+from recsys_spark.fitting.learned import Newcomers
 from recsys_spark.fitting.training import TrainingSet
+from recsys_spark.models.model import IMPLICIT, Model
 from recsys_spark.models.recipe import Learned, Recipe
+from recsys_spark.read.sources import Frame, Input
 from recsys_spark.schema import BIAS, OFFSET
+
+
+@dataclass(frozen=True)
+class LearnedMean(Learned):
+    def fold_in(self, newcomers: Newcomers) -> Self:
+        return self  # it has no user terms
 
 
 @dataclass(frozen=True)
@@ -16,9 +26,20 @@ class Mean(Recipe):
     """
 
     name = "mean"
+    learns = LearnedMean
 
     def learn(self, training: TrainingSet) -> Learned:
         users, items = (
             side.table.withColumn(BIAS, F.lit(0.0)).drop(OFFSET) for side in (training.users, training.items)
         )
-        return Learned(users, items)
+        return LearnedMean(users, items)
+
+
+@dataclass(frozen=True)
+class Implicit(Mean):
+    """For clicks, plays or purchases. It learns only a ranker, so it gives lists and no predictions."""
+
+    name = IMPLICIT
+
+    def fit(self, ratings: Frame, *, items: Input | None = None, lists: bool = True, **options: Any) -> Model:
+        return super().fit(ratings, items=items, lists=True, **options | {"implicit": True})

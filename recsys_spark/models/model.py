@@ -2,10 +2,13 @@
 
 import json
 import os
+import uuid
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Any, overload
 
 import pandas as pd
+import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -13,19 +16,24 @@ from recsys_spark import core
 from recsys_spark.engine.frames import to_pandas
 from recsys_spark.engine.scope import Scope
 from recsys_spark.engine.session import library_scope
-from recsys_spark.fitting.learned import Joined, Learned
+from recsys_spark.errors import InputError
+from recsys_spark.fitting.learned import Joined, Learned, Newcomers
+from recsys_spark.fitting.ranker import Ranker
 from recsys_spark.fitting.training import IdFacts
+from recsys_spark.progress import log
 from recsys_spark.read import ids
+from recsys_spark.read.ratings import Ratings, read_ratings
 from recsys_spark.read.side_inputs import PLACE, Pairs, lazy_pairs
-from recsys_spark.read.sources import Frame, from_pandas
+from recsys_spark.read.sources import Frame, as_input, from_pandas
 from recsys_spark.records import to_json
 from recsys_spark.results import ModelSummary, SideSummary
-from recsys_spark.schema import BASIS, IDS, ITEM, PREDICTION, SUPPORT, USER
-from recsys_spark.settings import InputOptions
+from recsys_spark.schema import BASIS, IDS, ITEM, PREDICTION, RATING, SUPPORT, USER
+from recsys_spark.settings import InputOptions, ScoreSettings
 from recsys_spark.version import __version__
 from recsys_spark.write.outputs import MANIFEST, Output
 
-FORMAT, FORMAT_VERSION = "recsys-spark model", 1
+FORMAT, FORMAT_VERSION = "recsys-spark model", 2
+IMPLICIT, SIGNALS = "implicit", "signals"
 ROW_NUMBER = "recsys_row_number"
 
 
@@ -39,6 +47,7 @@ class Predicted:
     terms: dict[str, Column]
     unclamped: Column
     prediction: Column
+    bounds: dict[str, Column]  # `low` and `high`, if an interval was asked for
 
     @property
     def basis(self) -> Column:
@@ -59,6 +68,7 @@ class Model:
     rating_count: int
     learned: Learned
     facts: dict[str, IdFacts]
+    ranker: Ranker | None = None
 
     def __repr__(self) -> str:
         return f"<{self.name} model of {self.facts[USER].count:,} users and {self.facts[ITEM].count:,} items>"
@@ -86,12 +96,22 @@ class Model:
     def summary(self) -> ModelSummary:
         sides = [SideSummary(self.facts[r].count, self.facts[r].id_bytes, list(self.learned.unknown(r))) for r in IDS]
         numbers = self.mean, self.sd, list(self.scale), self.rating_count
-        return ModelSummary(self.name, self.settings, *numbers, self.details, *sides)
+        return ModelSummary(
+            self.name,
+            self.settings,
+            *numbers,
+            self.details,
+            sides[0],
+            sides[1],
+            self.learned.state.get("attributes", []),
+            self.ranker.weights if self.ranker else None,
+        )
 
-    def join(self, pairs: DataFrame, prefix: str = "recsys_") -> Predicted:
+    def join(self, pairs: DataFrame, prefix: str = "recsys_", *, interval: float | None = None) -> Predicted:
         """For pairs whose ids are of an inner type."""
         for role, facts in self.facts.items():
-            values = {SUPPORT: F.col(SUPPORT), **self.learned.values(role)}
+            values = {SUPPORT: F.when(F.col(SUPPORT) > 0, F.col(SUPPORT)), **self.learned.values(role)}
+            values |= self.learned.variance_values(role, self.sd) if interval else {}
             table = ids.converted(self.learned.table(role), role, pairs.schema[role].dataType)
             table = table.select(role, *[value.alias(f"{prefix}{role}_{name}") for name, value in values.items()])
             if ids.is_text(pairs, role) and not facts.has_floats:
@@ -102,23 +122,89 @@ class Model:
         terms = self.learned.terms(joined)
         unclamped = sum(terms.values(), F.lit(self.mean))
         supports = [joined.value(role, SUPPORT) for role in IDS]
-        return Predicted(joined.frame, supports[0], supports[1], terms, unclamped, core.clamp(unclamped, *self.scale))
+        bounds = {}
+        if interval:
+            spread = F.sqrt(self.learned.variance(joined, self.sd)) * NormalDist().inv_cdf((1 + interval) / 2)
+            margin = joined.computed_once("margin", spread)
+            bounds = {
+                "low": core.clamp(unclamped - margin, *self.scale),
+                "high": core.clamp(unclamped + margin, *self.scale),
+            }
+        return Predicted(
+            joined.frame, supports[0], supports[1], terms, unclamped, core.clamp(unclamped, *self.scale), bounds
+        )
 
-    def score(self, pairs: Pairs, *, explain: bool = False) -> DataFrame:
+    def rows_of(self, ratings: Ratings) -> DataFrame:
+        """With their times, if this model has a use for them."""
+        return ratings.with_times(ratings.frame) if self.learned.uses_time else ratings.frame
+
+    def errors(self, ratings: DataFrame) -> DataFrame:
+        found = self.join(ratings)
+        return found.frame.select(*ratings.columns, (F.col(RATING) - found.unclamped).alias("error"))
+
+    def with_newcomers(self, ratings: Ratings, among: DataFrame | None = None) -> "Model":
+        """With each user solved again who is unknown, or has more ratings than the model saw."""
+        scope, rows = ratings.scope, self.rows_of(ratings)
+        counts = rows.groupBy(USER).agg(F.count("*").alias("now"))
+        if among is not None:
+            counts = counts.join(ids.converted(among, USER, rows.schema[USER].dataType), USER, "left_semi")
+        before = ids.converted(self.learned.users, USER, rows.schema[USER].dataType).select(USER, SUPPORT)
+        chosen = scope.cache(core.join_back(counts, before, by=USER).where(F.col("now") > core.bias_or(F.col(SUPPORT))))
+        users, known, count = chosen.agg(F.count("*"), F.count(SUPPORT), F.sum("now")).collect()[0]
+        if not users:
+            return self
+        log.info("Folding in %s users", f"{users:,}")
+        rows = rows.join(scope.backend.joinable(chosen.select(USER), 100 * users), USER, "left_semi")
+        newcomers = Newcomers(
+            scope, rows, count, users, self.mean, self.sd, lambda learned: replace(self, learned=learned).errors(rows)
+        )
+        if (learned := self.learned.fold_in(newcomers)) is self.learned:
+            return self
+        old, kind = self.facts[USER], ids.outer_type({self.facts[USER].id_type, learned.users.schema[USER].dataType})
+        return replace(
+            self,
+            learned=learned,
+            facts=self.facts | {USER: IdFacts(old.count + users - known, old.id_bytes, kind, old.has_floats)},
+        )
+
+    def fold_in(self, ratings: Frame, **options: Any) -> "Model":
+        """A model that also knows the users who are new in `ratings`, or have rated more. Items stay as they are.
+
+        >>> newcomer = pd.DataFrame({"user": "Zoe", "item": ["Peter Rabbit", "Ocean’s 8"], "rating": 5})
+        >>> rs.Regularized().fit(ratings).fold_in(newcomer).users.count()
+        6
+        """
+        with self.scope.child() as scope:
+            return self.with_newcomers(read_ratings(scope, as_input(ratings), InputOptions.of(options))).checkpointed()
+
+    def refuse_if_implicit(self) -> None:
+        if self.name == IMPLICIT:
+            raise InputError(
+                "this model was trained with --implicit, so it has no ratings to predict. Use recommend or similar."
+            )
+
+    def score(self, pairs: Pairs, *, explain: bool = False, interval: float | None = None) -> DataFrame:
         """The pairs' own columns, then ours. One of theirs that has a name of ours gets `input_` before it."""
-        found = self.join(pairs.frame)
-        added = {PREDICTION: found.prediction, BASIS: found.basis}
+        self.refuse_if_implicit()
+        found = self.join(pairs.frame, interval=interval)
+        added = {PREDICTION: found.prediction, BASIS: found.basis, **found.bounds}
         if explain:
             added |= {"mean": F.lit(self.mean), **found.terms, "unclamped": found.unclamped}
         added |= {name: F.col(name) for name in PLACE if name in pairs.frame.columns}
         return found.frame.select(*pairs.own_columns(avoiding=added), *[c.alias(name) for name, c in added.items()])
 
     @overload
-    def predict(self, pairs: pd.DataFrame, *, explain: bool = False, **options: Any) -> pd.DataFrame: ...
+    def predict(
+        self, pairs: pd.DataFrame, *, explain: bool = False, interval: float | None = None, **options: Any
+    ) -> pd.DataFrame: ...
     @overload
-    def predict(self, pairs: DataFrame, *, explain: bool = False, **options: Any) -> DataFrame: ...
-    def predict(self, pairs: Frame, *, explain: bool = False, **options: Any) -> Frame:
-        """Every row and column of `pairs`, with `prediction` and `basis`. Lazy for a Spark frame.
+    def predict(
+        self, pairs: DataFrame, *, explain: bool = False, interval: float | None = None, **options: Any
+    ) -> DataFrame: ...
+    def predict(self, pairs: Frame, *, explain: bool = False, interval: float | None = None, **options: Any) -> Frame:
+        """Every row and column of `pairs`, with `prediction`, `basis` and an `interval`'s `low` and `high`.
+
+        It is lazy for a Spark frame.
 
         >>> pairs = pd.DataFrame({"user": ["Bob", "Zoe"], "item": "Peter Rabbit"})
         >>> rs.Baseline().fit(ratings).predict(pairs).round(2)
@@ -126,14 +212,20 @@ class Model:
         0  Bob  Peter Rabbit        3.23  both
         1  Zoe  Peter Rabbit        4.50  item
         """
-        reading = InputOptions.of(options)
+        reading, interval = InputOptions.of(options), ScoreSettings(interval=interval).interval
         if reading.scale and reading.scale != self.scale:
-            return replace(self, scale=reading.scale).predict(pairs, explain=explain, **options)
+            return replace(self, scale=reading.scale).predict(pairs, explain=explain, interval=interval, **options)
         if not isinstance(pairs, pd.DataFrame):
-            return self.score(lazy_pairs(pairs, reading), explain=explain)
+            return self.score(
+                lazy_pairs(pairs, reading, timed=self.learned.uses_time), explain=explain, interval=interval
+            )
         with self.scope.child() as scope:
-            numbered = lazy_pairs(from_pandas(scope, pairs.assign(**{ROW_NUMBER: range(len(pairs))})), reading)
-            scored = to_pandas(self.score(numbered, explain=explain)).sort_values(ROW_NUMBER)
+            numbered = lazy_pairs(
+                from_pandas(scope, pairs.assign(**{ROW_NUMBER: range(len(pairs))})),
+                reading,
+                timed=self.learned.uses_time,
+            )
+            scored = to_pandas(self.score(numbered, explain=explain, interval=interval)).sort_values(ROW_NUMBER)
         added = scored.iloc[:, len(numbered.names) :].set_axis(pairs.index)
         return pd.concat([pairs.rename(columns={name: f"input_{name}" for name in added}), added], axis=1)
 
@@ -143,14 +235,23 @@ class Model:
             self.write(folder)
 
     def write(self, folder: str) -> None:
-        """Into a new folder. The manifest goes last, so a model that has one is whole."""
+        """The manifest goes last, and names the tables: beside an earlier model's, they get new names."""
         backend = self.scope.backend
+        files = backend.files(backend.uri(folder))
+        suffix = f"-{uuid.uuid4().hex[:8]}" if files.children(folder) else ""
         for name, table in (self.learned.tables | {"users": self.users, "items": self.items}).items():
-            backend.write_parquet(self.scope, table, f"{folder}/{name}")
+            backend.write_parquet(self.scope, table, f"{folder}/{name}{suffix}")
+        tables = {name: name + suffix for name in [*self.learned.tables, *[SIGNALS] * bool(self.ranker)]}
+        if self.ranker:
+            with files.create(f"{folder}/{tables[SIGNALS]}/part-0.parquet") as file:
+                pq.write_table(self.ranker.to_table(), file, use_dictionary=False)
         manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__}
-        manifest |= to_json(self.summary) | {"state": self.learned.state, "tables": list(self.learned.tables)}
+        manifest |= to_json(self.summary) | {
+            "state": self.learned.state,
+            "tables": tables,
+        }
         text = json.dumps(manifest, indent=2, allow_nan=False)
-        backend.files(backend.uri(folder)).write_text(f"{folder}/{MANIFEST}", text + "\n")
+        files.write_text(f"{folder}/{MANIFEST}", text + "\n")
 
     def checkpointed(self) -> "Model":
         """A copy that depends on no input, and lasts until it is released."""

@@ -1,10 +1,39 @@
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
-from recsys_spark.fitting.iterative import Items, learn_on_blocks
+import numpy as np
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from recsys_spark import core
+from recsys_spark.engine.frames import to_arrow
+from recsys_spark.fitting.iterative import Items, learn_on_blocks, solve_newcomers
+from recsys_spark.fitting.learned import Joined, Newcomers
 from recsys_spark.fitting.training import TrainingSet
 from recsys_spark.kernels import biases
 from recsys_spark.models.recipe import Learned, Recipe
+from recsys_spark.schema import BIAS, ITEM, SUPPORT, USER
+
+
+@dataclass(frozen=True)
+class LearnedRegularized(Learned):
+    def variance_values(self, role: str, sd: float) -> dict[str, Column]:
+        self.saved("noise")
+        return {}
+
+    def variance(self, pairs: Joined, sd: float) -> Column:
+        """A bias from n ratings has the variance noise / (n + its strength)."""
+        user, item = (
+            1 / F.greatest(core.bias_or(pairs.value(role, SUPPORT)) + self.details[strength], F.lit(1.0))
+            for role, strength in ((USER, "reg_user"), (ITEM, "reg_item"))
+        )
+        return (1 + user + item) * float(self.saved("noise") * sd**2)
+
+    def fold_in(self, newcomers: Newcomers) -> Self:
+        prior, items = biases.Prior(**self.saved("user_prior")), to_arrow(self.items)
+        solve = partial(biases.solve_users, np.append(items[BIAS].to_numpy(), self.unknown_item) / newcomers.sd, prior)
+        return self.with_users(solve_newcomers(newcomers, items[ITEM].combine_chunks(), biases.pack, solve, width=1))
 
 
 @dataclass(frozen=True)
@@ -19,6 +48,7 @@ class Regularized(Recipe):
     """
 
     name = "regularized"
+    learns = LearnedRegularized
 
     reg_user: float | None = None
     reg_item: float | None = None
@@ -42,4 +72,4 @@ class Regularized(Recipe):
             reg_item=self.reg_item,
             sweeps=self.sweeps,
         )
-        return learn_on_blocks(training, items, biases.pack, fit)
+        return LearnedRegularized(**vars(learn_on_blocks(training, items, biases.pack, fit)))

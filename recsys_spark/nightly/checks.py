@@ -9,8 +9,9 @@ from recsys_spark.settings import Limits
 def _against_live(run: Run, live: Run, limits: Limits) -> list[Check]:
     count, before = run.input.ratings, live.input.ratings
     mean, mean_before = run.input.mean, live.input.mean
-    # Three standard errors of what the added ratings could move the mean by.
-    allowed = max(live.sd, run.sd) * (limits.max_mean_shift + 3 * math.sqrt(abs(1 / before - 1 / count)))
+    # On a site that grows fast, much of tonight's data is new, and may well differ.
+    new_share = max(0.0, 1 - before / count)
+    allowed = live.sd * (limits.max_mean_shift + new_share + 3 * math.sqrt(abs(1 / before - 1 / count)))
     checks = [
         Check(
             "input_size",
@@ -30,11 +31,18 @@ def _against_live(run: Run, live: Run, limits: Limits) -> list[Check]:
     test, test_before = run.test, live.test
     if test and test_before:
         rmse, rmse_before = test.rmse, test_before.rmse
-        surely_at_least = test.rmse_interval[0] if test.rmse_interval else 0.0
-        passed = rmse <= rmse_before * (1 + limits.max_rmse_rise) or surely_at_least <= rmse_before
+        rise = limits.max_rmse_rise + new_share / 2
+        surely_at_least = test.rmse_interval[0] if test.rmse_interval and test_before.rmse_interval else 0.0
+        passed = rmse <= rmse_before * (1 + rise) or surely_at_least <= rmse_before
         detail = f"held-out RMSE {rmse:.4f}, against the live run's {rmse_before:.4f}"
-        detail += f"; it may rise by {limits.max_rmse_rise:.0%}, or by chance"
+        detail += f"; it may rise by {rise:.0%}, or by chance"
         checks.append(Check("rmse_against_live", passed, rmse, rmse_before, detail))
+    lists, lists_before = run.lists, live.lists
+    if lists and lists_before and lists.ndcg is not None and lists_before.ndcg is not None:
+        chance = 3 * math.sqrt(lists_before.ndcg / min(lists.users, lists_before.users))
+        passed = lists.ndcg >= lists_before.ndcg * (1 - limits.max_output_shrink) * (1 - new_share) - chance
+        detail = f"held-out nDCG {lists.ndcg:.4f}, against the live run's {lists_before.ndcg:.4f}"
+        checks.append(Check("ndcg_against_live", passed, lists.ndcg, lists_before.ndcg, detail))
     return checks
 
 
@@ -49,8 +57,31 @@ def on_the_ratings(run: Run, live: Run | None, limits: Limits) -> list[Check]:
     return checks
 
 
-def on_the_outputs(run: Run, limits: Limits) -> list[Check]:
-    checks = []
+def _sizes(run: Run) -> dict[str, int | None]:
+    lists = run.recommendations
+    sizes: dict[str, int | None] = {"scored pairs": run.scores.pairs} if run.scores else {}
+    if lists:
+        personal = lists.users - lists.fallback_users
+        sizes |= {"users with a list": lists.users, "personal lists": personal, "candidate items": lists.candidates}
+    return sizes
+
+
+def _output_sizes(run: Run, live: Run | None, limits: Limits) -> list[Check]:
+    checks, earlier = [], _sizes(live) if live else {}
+    for (what, now), given in zip(
+        _sizes(run).items(), ["--pairs"] * bool(run.scores) + ["--users"] * 2 + ["--items"], strict=False
+    ):
+        if (before := earlier.get(what)) is None and (now or what != "scored pairs"):
+            continue
+        passed = bool(now or before == 0) and (now or 0) >= (before or 0) * (1 - limits.max_output_shrink)
+        detail = f"{now:,} {what}, against the live run's {before or 0:,}"
+        cause = f"; the likely cause is {given} that is cut short, or has other ids"
+        checks.append(Check(what.replace(" ", "_"), passed, now or 0, before or 0, detail + cause * (not passed)))
+    return checks
+
+
+def on_the_outputs(run: Run, live: Run | None, limits: Limits) -> list[Check]:
+    checks = _output_sizes(run, live, limits)
     if scores := run.scores:
         unknown, pairs = scores.unknown, scores.pairs
         detail = f"{unknown:,} of {pairs:,} pairs have an id that the model does not know"

@@ -4,34 +4,37 @@ import platform
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
 
 import pyspark
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recsys_spark import report
+from recsys_spark.engine.failures import root_cause
 from recsys_spark.errors import InputError
-from recsys_spark.evaluation.comparison import Comparison, compare
+from recsys_spark.evaluation.comparison import Comparison, Trial, compare
 from recsys_spark.evaluation.splits import folds_of
 from recsys_spark.fitting.training import EmptySide, TrainingSet
-from recsys_spark.nightly import checks, drift
-from recsys_spark.nightly.store import METRICS, OUTPUTS, PUBLISHED, REFUSED, REPORT, SUPERSEDED, RunStore
+from recsys_spark.models.model import Model
+from recsys_spark.nightly import checks, drift, feed_checks, publishing
+from recsys_spark.nightly.provenance import fingerprint_of, recorded_settings
+from recsys_spark.nightly.store import OUTPUTS, PUBLISHED, REFUSED, REPORT, SUPERSEDED, RunStore
 from recsys_spark.progress import log
+from recsys_spark.ranking.index import Listable
+from recsys_spark.ranking.lists import Targets, top_lists
 from recsys_spark.read import side_inputs
-from recsys_spark.read.formats import sql
-from recsys_spark.read.ratings import Ratings
 from recsys_spark.read.side_inputs import Pairs
 from recsys_spark.read.sources import Input
-from recsys_spark.results import PublishedLists, Run, ScoreCounts
-from recsys_spark.schema import BASIS
+from recsys_spark.results import Check, Publication, PublishedLists, Run, ScoreCounts
+from recsys_spark.schema import BASIS, ITEM, PREDICTION, USER
 from recsys_spark.version import __version__
 from recsys_spark.workflows.evaluate import page
 from recsys_spark.workflows.job import Job, label
-from recsys_spark.workflows.recommend import Targets, count_rows, list_counts
-from recsys_spark.write.outputs import read_back, refuse_misleading_name, refuse_overlap
+from recsys_spark.workflows.recommend import count_rows, is_finite, list_counts, one_user
+from recsys_spark.write.outputs import Output, read_back, refuse_misleading_name, refuse_missing_bucket, refuse_overlap
+from recsys_spark.write.tables import TableOutput
 
 MOST_FILES_LISTED = 1000
 
@@ -40,14 +43,14 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def _recorded_settings(job: Job) -> dict[str, Any]:
-    settings = asdict(job.settings)
-    settings["models"] = {job.settings.nightly.model: settings["models"][job.settings.nightly.model]}
-    # Spark properties and Connect URLs are where keys and tokens go.
-    settings["engine"]["conf"] = sorted(settings["engine"]["conf"])
-    settings["engine"]["remote"] = settings["engine"]["remote"] and settings["engine"]["remote"].partition(";")[0]
-    settings["input"]["query"] = settings["input"]["query"] and sql.without_secrets(settings["input"]["query"])
-    return settings
+@dataclass(frozen=True)
+class Sides:
+    """The inputs beside the ratings."""
+
+    pairs: Input | None = None
+    users: Input | None = None
+    items: Input | None = None
+    exclude: Input | None = None
 
 
 @dataclass
@@ -59,6 +62,7 @@ class _Night:
     first_live: str | None
     started: str = field(default_factory=_now)
     timings: dict[str, float] = field(default_factory=dict)
+    feed_checks: list[Check] = field(default_factory=list)
 
     @contextmanager
     def timed(self, step: str) -> Iterator[None]:
@@ -66,54 +70,69 @@ class _Night:
         yield
         self.timings[step] = round(time.monotonic() - start, 3)
 
-    def live(self) -> Run | None:
-        name = self.store.live()
-        record = self.store.record(name) if name else None
-        if name and record is None:
-            log.warning("The live run %s has lost its %s, so there is nothing to compare with", name, METRICS)
-        return record
-
     def judged(self, run: Run) -> Run:
         """With the checks for which there are figures so far, against whichever run is live now."""
-        limits, live = self.job.settings.checks, self.live()
-        found = checks.on_the_ratings(run, live, limits) + checks.on_the_outputs(run, limits)
+        limits, live = self.job.settings.checks, self.store.last_good()
+        found = self.feed_checks + checks.on_the_ratings(run, live, limits) + checks.on_the_outputs(run, live, limits)
         status = PUBLISHED if self.force or all(check.passed for check in found) else REFUSED
         return replace(run, previous=live.run if live else None, checks=found, status=status)
 
-    def measure(self, source: Input, ratings: Ratings) -> tuple[Run, TrainingSet, Comparison | None]:
-        settings, comparison, split = self.job.settings, None, None
+    def compared_with_live(self, run: Run, everything: TrainingSet, targets: Targets) -> Run:
+        settings, doubt = self.job.settings, everything.ratings.doubt
+        if live := self.store.last_good():
+            log.info("Comparing the ratings with the live run's")
+            self.feed_checks = [feed_checks.rating_range(run, live, settings.checks, has_placeholder=bool(doubt))]
+            if found := drift.since(live, everything, self.store, settings.recommend, targets):
+                run = replace(run, new=found.growth, live_model_on_newer=found.on_newer)
+                usual = feed_checks.usual_error(live, self.store.history())
+                self.feed_checks += feed_checks.ids_kept(found, settings.checks)
+                self.feed_checks += feed_checks.new_ratings(live, usual, found, settings.checks)
+            self.feed_checks.append(fresh := feed_checks.freshness(run, live, settings.checks))
+            if fresh.warns:
+                log.warning("%s", fresh.detail)
+        if doubt and (not live or self.feed_checks[0].passed):
+            raise InputError(doubt)
+        return self.judged(run)
+
+    def measure(self, source: Input, everything: TrainingSet) -> tuple[Run, Comparison | None]:
+        settings, ratings, comparison, split = self.job.settings, everything.ratings, None, None
+        recipe, ranking = (
+            self.job.recipe(settings.nightly.model),
+            settings.recommend if settings.input.implicit else None,
+        )
         try:
             folds, split = folds_of(ratings, settings.split)
-            comparison = compare(ratings, folds, [settings.models[settings.nightly.model]], None)
+            comparison = compare(Trial(ratings, folds, split.kind == "time", everything.catalogue, ranking), [recipe])
         except EmptySide:
             log.warning("Too few ratings to hold some out, so the model is not measured")
-        everything = TrainingSet.of(ratings)
-        latest_time, on_newer = drift.newer_ratings(ratings, self.store, self.live())
+        (earliest, latest), lists = drift.time_span(everything.timed()), comparison.lists if comparison else {}
         versions = {"recsys_spark": __version__, "pyspark": pyspark.__version__, "spark": self.job.scope.spark.version}
-        run = Run(
+        listed = ratings.files[:MOST_FILES_LISTED]
+        return Run(
             engine=self.job.scope.backend.name,
             source=label(source),
             input=ratings.summary(everything.users.count, everything.items.count),
             split=split,
             models=comparison.models if comparison else {},
             best=comparison.best if comparison else None,
+            lists=lists.get(recipe.name),
+            popularity=lists.get("popularity"),
+            trending=lists.get("trending"),
+            top=ranking.top if ranking else None,
             run=self.run,
             status=REFUSED,
-            model=settings.nightly.model,
+            model=recipe.name,
             sd=everything.sd,
             started=self.started,
             forced=self.force,
-            latest_time=latest_time,
-            live_model_on_newer=on_newer,
+            earliest_time=earliest,
+            latest_time=latest,
             versions=versions | {"python": platform.python_version()},
-            settings=_recorded_settings(self.job),
+            settings=recorded_settings(self.job),
             file_count=len(ratings.files),
-            files=[
-                {"path": f.path, "bytes": f.size, "modified": f.modified} for f in ratings.files[:MOST_FILES_LISTED]
-            ],
+            files=[{"path": each.path, "bytes": each.size, "modified": each.modified} for each in listed],
             timings=self.timings,
-        )
-        return self.judged(run), everything, comparison
+        ), comparison
 
     def write(self, frame: DataFrame, name: str) -> DataFrame:
         """The outputs are checked as they were written, not as they were meant to be."""
@@ -121,78 +140,112 @@ class _Night:
         scope.backend.write_parquet(scope, frame, folder)
         return read_back(scope, folder)
 
-    def produce(self, run: Run, everything: TrainingSet, pairs: Pairs | None, targets: Targets) -> Run:
-        settings = self.job.settings
+    def produce(self, run: Run, everything: TrainingSet, pairs: Pairs | None, targets: Targets) -> tuple[Run, Model]:
+        settings, ratings, scope = self.job.settings, everything.ratings, self.job.scope
         with self.timed("train"):
-            model = settings.models[settings.nightly.model].fit_on(everything)
+            model = self.job.recipe(settings.nightly.model).fit_on(everything, lists=settings.nightly.lists)
             log.info("Saving the model")
             model.write(f"{self.store.folder(self.run)}/model")
+            run = replace(run, squared_error=drift.squared_error(model, ratings))
         if pairs:
             with self.timed("score"):
                 log.info("Scoring %s pairs", f"{pairs.count:,}")
-                counts = count_rows(self.write(model.score(pairs), "scores"), F.col(BASIS) != "both")
+                scores = self.write(model.score(pairs, interval=settings.score.interval), "scores")
+                counts = count_rows(scores, F.col(BASIS) != "both", is_finite(PREDICTION))
                 run = replace(run, scores=ScoreCounts(pairs.count, *counts))
-        if settings.nightly.lists:
+        if model.ranker:
             with self.timed("recommend"):
-                lists = self.write(targets.lists(self.job, model, everything.ratings), "recommendations")
-                changed = drift.list_change(everything.ratings, lists, self.store, self.live())
-                run = replace(run, recommendations=PublishedLists(**vars(list_counts(lists)), changed=changed))
-        return self.judged(run)
+                log.info("Ranking items")
+                listable, seen = (
+                    Listable.of(model, model.ranker, targets.catalogue, settings.recommend),
+                    everything.timed(),
+                )
+                lists = self.write(
+                    top_lists(scope, model, listable, seen, ratings.count, settings.recommend, targets),
+                    "recommendations",
+                )
+                nobody = Targets(one_user(self.job, ""))
+                self.write(
+                    top_lists(scope, model, listable, seen.limit(0), 0, settings.recommend, nobody).drop(USER),
+                    "fallback",
+                )
+                used, candidates = lists.select(ITEM).distinct().count(), int(listable.lister.allowed.sum())
+                changed = drift.list_change(ratings, lists, self.store, self.store.last_good())
+                run = replace(
+                    run,
+                    recommendations=PublishedLists(
+                        **vars(list_counts(lists)), items=used, candidates=candidates, changed=changed
+                    ),
+                )
+        return self.judged(run), model
 
-    def draw(self, run: Run, comparison: Comparison | None, targets: Targets) -> None:
+    def draw(self, run: Run, comparison: Comparison | None, model: Model | None) -> None:
         if comparison is None or not report.is_installed():
             log.info("No report: %s", "the model was not measured" if comparison is None else report.INSTALL)
             return
-        with self.timed("report"):
-            earlier = [each.record for each in self.store.history().runs if each.record]
-            self.store.files.write_text(
-                f"{self.store.folder(self.run)}/{REPORT}", page(run, comparison, targets.catalogue, earlier)
-            )
+        try:
+            with self.timed("report"):
+                earlier = [each.record for each in self.store.history().runs if each.record]
+                text = page(run, comparison, model.ranker if model else None, earlier)
+                self.store.files.write_text(f"{self.store.folder(self.run)}/{REPORT}", text)
+        except Exception as error:  # it is not worth a good night
+            log.warning("No report: %s", root_cause(error))
 
-    def finish(self, run: Run) -> Run:
+    def finish(self, run: Run, table: tuple[Publication, Output | TableOutput] | None) -> Run:
         log.info("Publishing" if run.status == PUBLISHED else "Recording the refusal")
         with self.store.files.lock(self.store.path):
-            live = self.store.live()
-            if live != run.previous and run.status == PUBLISHED:  # another run has published meanwhile
-                run = self.judged(run)
-            if live and live > self.run and live != self.first_live and run.status == PUBLISHED:
-                run = replace(run, status=SUPERSEDED)
+            live = self.store.live(or_none=True)
+            if live != self.first_live and run.status == PUBLISHED:  # another run has published meanwhile
+                run = replace(run, status=SUPERSEDED) if live and live > self.run else self.judged(run)
+            if table and run.status == PUBLISHED:
+                publishing.copy(self.job, self.store, self.run, table[0].part, table[1])
+                run = replace(run, published_to=table[0])
             self.store.write_record(run := replace(run, finished=_now()))
             if run.status == PUBLISHED:
                 self.store.switch(self.run)
-            else:
-                self.store.remove(self.run, OUTPUTS)
-            self.store.mark_finished(self.run)
-            try:
+            self.store.announce(self.run, run.status)
+            try:  # the verdict stands, whatever happens now
+                if run.status != PUBLISHED:
+                    self.store.remove(self.run, OUTPUTS)
+                self.store.mark_finished(self.run)
                 self.store.prune(self.job.settings.nightly.keep)
-            except OSError as error:
+            except Exception as error:
                 log.warning("Could not remove old runs: %s", error)
         return run
 
 
-def nightly(
-    job: Job, source: Input, out: str, *, pairs: Input | None, users: Input | None, items: Input | None, force: bool
-) -> Run:
+def nightly(job: Job, source: Input, out: str, sides: Sides, *, force: bool) -> Run:
     refuse_misleading_name(out, "A nightly root is a folder: give it a plain name.")
+    if job.settings.input.implicit and (sides.pairs is not None or not job.settings.nightly.lists):
+        raise InputError("--implicit gives lists and no ratings, so it cannot go with --pairs or --top 0.")
     refuse_overlap(job.scope.backend, out, job.inputs)
     store = RunStore.at(job.scope.backend.files(out), out)
+    refuse_missing_bucket(store.files, store.path)
     if (entry := store.files.entry(store.path)) and not entry.is_folder:
         raise InputError(f"{out} is a file, but a nightly root is a folder.")
+    job, table = replace(job, replaces_bad_rows=True), publishing.claim(job, store, has_pairs=sides.pairs is not None)
+    fingerprint = fingerprint_of(job, store, [source, *vars(sides).values()])
     if store.exists():
         store.remove_leftovers()  # they may be what filled the disk
+        last = store.record(names[-1]) if (names := store.runs()) else None
+        if last and last.status == REFUSED and fingerprint and last.fingerprint == fingerprint and not force:
+            log.warning("Nothing has changed since run %s was refused, so it is not run again", last.run)
+            return replace(last, out=out)
     with store.new_run() as name:
-        night = _Night(job, store, name, force, first_live=store.live())
+        night = _Night(job, store, name, force, first_live=store.live(or_none=True))
         with night.timed("read"):
-            ratings = job.ratings(source)
-            targets = Targets.read(job, ratings.frame, users=users, items=items)
-            to_score = (
-                None
-                if pairs is None
-                else side_inputs.read_pairs(job.scope, pairs, job.side_options, lambda _: ratings.frame)
-            )
+            ratings, to_score, model = job.ratings(source, tolerant=store.last_good() is not None), None, None
+            targets = job.targets(lambda _: ratings.frame, sides.users, sides.items, sides.exclude)
+            if sides.pairs is not None:
+                timed = job.recipe(job.settings.nightly.model).learns.uses_time
+                to_score = side_inputs.read_pairs(
+                    job.scope, sides.pairs, job.side_options, lambda _: ratings.frame, timed=timed
+                )
         with night.timed("evaluate"):
-            run, everything, comparison = night.measure(source, ratings)
+            everything = TrainingSet.of(ratings, catalogue=targets.catalogue)
+            run, comparison = night.measure(source, everything)
+            run = night.compared_with_live(run, everything, targets)
         if run.status == PUBLISHED:
-            run = night.produce(run, everything, to_score, targets)
-        night.draw(run, comparison, targets)
-        return replace(night.finish(run), out=out)
+            run, model = night.produce(run, everything, to_score, targets)
+        night.draw(run, comparison, model)
+        return replace(night.finish(replace(run, fingerprint=fingerprint), table), out=out)

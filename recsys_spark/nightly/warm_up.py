@@ -9,7 +9,7 @@ import pandas as pd
 from recsys_spark.engine import class_archive
 from recsys_spark.engine.scope import Scope
 from recsys_spark.engine.session import open_backend
-from recsys_spark.nightly.run import nightly
+from recsys_spark.nightly.run import Sides, nightly
 from recsys_spark.progress import log
 from recsys_spark.schema import ITEM, RATING, TIME, USER
 from recsys_spark.settings import EngineSettings
@@ -26,6 +26,6 @@ def warm_up() -> Path:
             ratings.to_csv(source := f"{folder}/ratings.csv", index=False)
             ratings.to_parquet(pairs := f"{folder}/pairs.parquet")
             job = Job(scope, settings.load([], [], {}))
-            nightly(job, source, f"{folder}/root", pairs=pairs, users=None, items=None, force=True)
+            nightly(job, source, f"{folder}/root", Sides(pairs), force=True)
         log.info("Archiving Spark's classes")
     return class_archive.PATH

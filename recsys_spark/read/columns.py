@@ -11,9 +11,11 @@ YEAR = "year"
 FLAGS = {USER: "--user-column", ITEM: "--item-column", RATING: "--rating-column", TIME: "--time-column"}
 WORDS = {USER: "user", ITEM: "item", RATING: "rating", TIME: "time", TITLE: "title", YEAR: "year"}
 
+IMPLICIT = " For clicks, plays or purchases, which have no rating, add --implicit."
+
 _PEOPLE = "(user|customer|cust|reviewer|member|friend|viewer|person|rater|critic|client|reader|profile|account)s?"
 _THINGS = (
-    "(item|movie|film|product|book|business|anime|song|track|artist|album|game|app|show|video|joke|recipe|beer"
+    "(item|movie|film|venue|poi|product|book|business|anime|song|track|artist|album|game|app|show|video|joke|recipe|beer"
     "|article|restaurant|hotel|place|course|content)s?"
 )
 # For each role, patterns from the best kind of name down, matched with case and punctuation removed.
@@ -115,6 +117,8 @@ def require(names: Sequence[str], found: Mapping[str, int | None], *, source: st
             f"cannot tell which column of {source} is the {' or the '.join(WORDS[role] for role in absent)}. "
             f"Its columns are: {listing(names)}.\n"
             f"Give the name or position with {' and '.join(FLAGS[role] for role in absent)}."
+            + IMPLICIT
+            * (absent == [RATING])
         )
     if len(set(found.values())) < len(found):
         raise InputError(f"one column of {source} cannot be more than one of: {', '.join(WORDS[r] for r in found)}.")

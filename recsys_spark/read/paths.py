@@ -3,17 +3,19 @@
 import fnmatch
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from recsys_spark.engine.filesystems.base import Entry, Files
 from recsys_spark.errors import InputError
+from recsys_spark.read import table_formats
+from recsys_spark.read.table_formats import STREAM_LOG
 
 _MARKERS = re.compile(
-    r"\..*\.crc|\.DS_Store|__MACOSX|_(SUCCESS|(common_)?metadata|committed.*|started.*)|thumbs\.db|desktop\.ini",
+    r"\..*\.crc|\.DS_Store|__MACOSX|_spark_metadata|_(SUCCESS|(common_)?metadata|committed.*|started.*)|thumbs\.db|desktop\.ini",
     re.IGNORECASE,
 )
 _NOT_DATA = re.compile(r"\..*|~\$.*|.*(\.(md|pdf|html?|png|jpe?g|docx?|tmp|bak|_COPYING_)|~)", re.IGNORECASE)
-_TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 # The files of a published data set, such as MovieLens, by what they hold.
 _DATA_SET = {
     "ratings": r"ratings\.\w+(\.gz)?|u\.data",
@@ -29,6 +31,7 @@ class Listing:
     base: str
     entries: list[Entry] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
+    committed: dict[str, set[str]] = field(default_factory=dict)  # the names in each folder that a stream writes
 
     def pass_over(self, entry: Entry) -> None:
         self.passed_over.append(entry.path.removeprefix(f"{self.base}/") + "/" * entry.is_folder)
@@ -37,7 +40,10 @@ class Listing:
         if _MARKERS.fullmatch(entry.name):
             return
         is_hidden = entry.name.startswith((".", "_")) and "=" not in entry.name
-        if is_hidden if entry.is_folder else _NOT_DATA.fullmatch(entry.name):
+        is_orphan = any(
+            entry.path.startswith(f"{top}/") and entry.name not in names for top, names in self.committed.items()
+        )
+        if is_hidden if entry.is_folder else is_orphan or _NOT_DATA.fullmatch(entry.name):
             self.pass_over(entry)
         elif entry.is_folder:
             self.add_folder(entry.path)
@@ -46,14 +52,24 @@ class Listing:
         else:
             (self.entries.append if entry.size else self.pass_over)(entry)
 
+    def children(self, folder: str) -> list[Entry]:
+        found = self.files.children(folder or "/")
+        table_formats.refuse_part_of_table(self.files, folder, names := [child.name for child in found])
+        if STREAM_LOG in names:
+            self.committed[folder] = table_formats.committed_names(self.files, folder)
+        return found
+
     def add_folder(self, folder: str) -> None:
-        for child in self.files.children(folder):
-            if child.name in _TABLE_LOGS or child.name.endswith(".metadata.json"):
-                kind = _TABLE_LOGS.get(child.name, "Iceberg")
-                raise InputError(
-                    f"{folder} is a {kind} table, whose files include deleted rows. Read it as table:NAME."
-                )
+        for child in self.children(folder):
             self.add(child)
+
+    def look_above(self, path: str) -> None:
+        """A path may lead into a table, or into what is not committed yet."""
+        for folder in table_formats.ancestors(path):
+            table_formats.refuse_part_of_table(self.files, folder)
+            with suppress(PermissionError):
+                if self.files.entry(f"{folder}/{STREAM_LOG}"):
+                    self.committed[folder] = table_formats.committed_names(self.files, folder)
 
     def keep_only(self, is_wanted: Callable[[Entry], bool]) -> None:
         """Passes over the other files, unless that would leave none."""
@@ -74,18 +90,21 @@ class Listing:
             self.keep_only(lambda entry: kinds[entry] in wanted)
 
 
-def _matches(files: Files, folder: str, patterns: list[str]) -> Iterator[Entry]:
+def _matches(listing: Listing, folder: str, patterns: list[str]) -> Iterator[Entry]:
     """Entries below `folder` whose path has these parts; ** stands for any number of folders."""
     pattern, *rest = patterns
     if pattern == "**" and rest:
-        yield from _matches(files, folder, rest)
-    for child in files.children(folder or "/"):
-        if child.name.startswith(".") or not fnmatch.fnmatchcase(child.name, pattern):
+        yield from _matches(listing, folder, rest)
+    for child in listing.children(folder):
+        is_hidden = child.name.startswith((".", "_") if child.is_folder and "=" not in child.name else ".")
+        if (is_hidden and (pattern[0] != child.name[0] or child.name == "_temporary")) or not fnmatch.fnmatchcase(
+            child.name, pattern
+        ):
             continue
         if not rest:
             yield child
         elif child.is_folder:
-            yield from _matches(files, child.path, patterns if pattern == "**" else rest)
+            yield from _matches(listing, child.path, patterns if pattern == "**" else rest)
 
 
 def list_files(files: Files, source: str) -> Listing:
@@ -94,9 +113,12 @@ def list_files(files: Files, source: str) -> Listing:
     if entry and not entry.is_folder:
         if not entry.size:
             raise InputError(f"{source} is empty: it has no ratings or other rows.")
-        return Listing(files, path.rpartition("/")[0], [entry])
+        listing = Listing(files, path.rpartition("/")[0], [entry])
+        listing.look_above(path)
+        return listing
     if entry:
         listing = Listing(files, path)
+        listing.look_above(path)
         listing.add_folder(path)
     else:
         parts = path.split("/")
@@ -104,7 +126,8 @@ def list_files(files: Files, source: str) -> Listing:
         listing = Listing(files, "/".join(parts[:first]))
         if first is None or files.entry(listing.base or "/") is None:
             raise InputError(f"{source} does not exist.")
-        for match in _matches(files, listing.base, parts[first:]):
+        listing.look_above(listing.base)
+        for match in _matches(listing, listing.base, parts[first:]):
             if match.is_folder:
                 listing.add_folder(match.path)
             else:

@@ -22,7 +22,7 @@ from recsys_spark.read.table import ReadAgain, Reading, Source
 from recsys_spark.read.times import TimeFormat
 from recsys_spark.read.validate import checks, placeholders
 from recsys_spark.results import InputSummary
-from recsys_spark.schema import IDS, ITEM, RATING, TIME, USER
+from recsys_spark.schema import IDS, ITEM, MICROS, RATING, TIME, USER
 from recsys_spark.settings import InputOptions
 
 SCALE = "recsys_scale"
@@ -48,6 +48,7 @@ class Ratings:
     mean: float
     low: float
     high: float
+    doubt: str | None  # about a likely placeholder, for a reader who is `tolerant` of one
     whole: "Ratings | None" = None  # for one side of a split, whose figures are still those of the whole
 
     @cached_property
@@ -66,6 +67,18 @@ class Ratings:
         if self.time_format.is_ambiguous:
             raise self.time_format.ambiguity(why)
         return self.time_format.parsed(self.frame)
+
+    def with_times(self, frame: DataFrame) -> DataFrame:
+        """Some of these ratings, with MICROS if they have times that can be read one way only."""
+        if MICROS in frame.columns or TIME not in frame.columns:
+            return frame
+        if self.time_format.is_ambiguous:
+            log.warning(
+                "The times are not used, since dates such as %s are ambiguous: see --date-order",
+                self.time_format.example,
+            )
+            return frame
+        return self.time_format.parsed(frame)
 
     def with_outer_ids(self, frame: DataFrame) -> DataFrame:
         return frame.withColumns({name: F.col(name).cast(self.id_types[name]) for name in IDS if name in frame.columns})
@@ -95,7 +108,7 @@ def _settled_ids(text: Column, number: Column | None, spellings: int) -> Column:
     return number if number is not None and spellings == ids.INTEGER else whole
 
 
-def _check(attempt: Attempt, *, strict: bool, unique: bool) -> Ratings:
+def _check(attempt: Attempt, *, strict: bool, tolerant: bool) -> Ratings:
     scope, source, options = attempt.scope, attempt.source, attempt.options
 
     def judge_again(opened: Source) -> DataFrame:
@@ -126,9 +139,12 @@ def _check(attempt: Attempt, *, strict: bool, unique: bool) -> Ratings:
         raise InputError(f"{source.label} has no ratings" + (f" in its {totals.rows:,} rows." if totals.rows else "."))
 
     frame = frame.where(usable) if totals.usable < totals.rows else frame
+    doubt = None
     if not options.scale:
         is_full_matrix = bool(judged.confirmations) and totals.usable + totals.rejected == totals.rows
-        placeholders.refuse(frame, source.label, totals.low, totals.high, is_full_matrix=is_full_matrix)
+        doubt = placeholders.doubt(frame, source.label, totals.low, totals.high, is_full_matrix=is_full_matrix)
+    if doubt and not tolerant:
+        raise InputError(doubt)
     for name in text_ids:
         frame = frame.withColumn(
             name, _settled_ids(F.col(name), None if judged.quick_to_reread else numbers[name], totals[name])
@@ -142,7 +158,7 @@ def _check(attempt: Attempt, *, strict: bool, unique: bool) -> Ratings:
 
     are_plain_integers = all(totals[name] == ids.INTEGER and not ids.is_text(frame, name) for name in text_ids)
     final, duplicates, small_ids = totals, 0, are_plain_integers and 0 <= totals.id_bits < 2**31
-    if unique and (flagged := repeats.flagged(scope, frame, totals.usable, totals.task_rows, small_ids=small_ids)):
+    if flagged := repeats.flagged(scope, frame, totals.usable, totals.task_rows, small_ids=small_ids):
         frame = repeats.once_each(scope, flagged, options, no_time=judged.no_time)
         final = frame.agg(*_statistics(), F.sum(F.col(repeats.COPIES) - 1).alias("duplicates")).collect()[0]
         frame, duplicates = frame.drop(repeats.COPIES), final.duplicates
@@ -163,6 +179,7 @@ def _check(attempt: Attempt, *, strict: bool, unique: bool) -> Ratings:
         mean=final.mean,
         low=final.low,
         high=final.high,
+        doubt=doubt,
     )
 
 
@@ -186,18 +203,18 @@ def _declared_scale(source: Input) -> tuple[float, float] | None:
 
 
 def read_ratings(
-    scope: Scope, source: Input, options: InputOptions, *, strict: bool = True, unique: bool = True
+    scope: Scope, source: Input, options: InputOptions, *, strict: bool = True, tolerant: bool = False
 ) -> Ratings:
-    """Reads and checks. Column flags bind only a `strict` source, and repeats are resolved only if `unique`."""
-    if isinstance(source, CheckedFrame) and options == InputOptions():
+    """Reads and checks. Column flags bind only a `strict` source."""
+    if isinstance(source, CheckedFrame) and options in (InputOptions(), source.checked.options):
         return replace(source.checked, scope=scope)
     log.info("Reading %s", source if isinstance(source, str) and not source.startswith("jdbc:") else "the ratings")
     options = replace(options, scale=options.scale or _declared_scale(source))
-    return read_checked(scope, source, options, partial(_check, strict=strict, unique=unique), Reading())
+    return read_checked(scope, source, options, partial(_check, strict=strict, tolerant=tolerant), Reading())
 
 
 @contextmanager
-def ratings_in(frame: Frame, options: InputOptions, *, unique: bool = True) -> Iterator[Ratings]:
+def ratings_in(frame: Frame, options: InputOptions) -> Iterator[Ratings]:
     """A caller's frame as checked ratings, in a scope that is freed afterwards."""
     with scope_for(frame).child() as scope:
-        yield read_ratings(scope, frame, options, unique=unique)
+        yield read_ratings(scope, frame, options)

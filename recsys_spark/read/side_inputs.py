@@ -20,12 +20,11 @@ from recsys_spark.read.sources import Input, open_source
 from recsys_spark.read.table import Reading, ReadMode, Table
 from recsys_spark.read.validate import checks, layout, matrices
 from recsys_spark.read.validate.checks import PROBLEM
-from recsys_spark.schema import IDS, ITEM, RATING, TITLE, USER
+from recsys_spark.schema import IDS, ITEM, RATING, TIME, TITLE, USER
 from recsys_spark.settings import InputOptions
 
 _OWN = "own_"
 PLACE = ("recsys_place_file", "recsys_place_row")
-_YEAR_IN_TITLE = "\\(([0-9]{4})(?:[-\u2013][0-9]{0,4})? ?\\)[ )]*$"
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ def _id_column(table: Table, role: str, options: InputOptions) -> dict[str, int]
     return layout.positions(table, [role], options, strict=False)
 
 
-def _read(scope: Scope, source: Input, options: InputOptions, reading: Reading) -> Pairs:
+def read_rows(scope: Scope, source: Input, options: InputOptions, reading: Reading) -> Pairs:
     roles = {"users": [USER], "items": [ITEM]}.get(reading.holds, list(IDS))
     are_pairs = len(roles) == 2
 
@@ -116,7 +115,9 @@ def _read(scope: Scope, source: Input, options: InputOptions, reading: Reading) 
         at = positions(table)
         chosen = [ids.in_column(table, at[role]).alias(role) for role in roles]
         chosen += [table.cell(at[role]).cast("string").alias(role) for role in (TITLE, YEAR) if role in at]
-        for index, name in enumerate(_own_names(table, at) if are_pairs else []):
+        if reading.timed and (time := layout.time_position(table, at, options)) is not None:
+            chosen.append(times.comparable(table.cell(time), table.types[time], as_text=True).alias(TIME))
+        for index, name in enumerate(_own_names(table, at) if reading.holds != "users" else []):
             names += [] if name in names else [name]
             chosen.append(table.cell(index).alias(f"{_OWN}{names.index(name)}"))
         if reading.ordered:
@@ -135,7 +136,9 @@ def _read(scope: Scope, source: Input, options: InputOptions, reading: Reading) 
 
         opened = attempt.source.tables
         tables = [
-            each.narrowed_to(dict.fromkeys(range(len(each.names)) if are_pairs else positions(each).values()))
+            each.narrowed_to(
+                dict.fromkeys(range(len(each.names)) if reading.holds != "users" else positions(each).values())
+            )
             for each in opened
         ]
         frame = checks.marked(judge(tables))
@@ -172,32 +175,51 @@ def refuse_header_as_data(rows: Pairs, source: Input, known: Callable[[str], Dat
 
 
 def read_pairs(
-    scope: Scope, source: Input, options: InputOptions, known: Callable[[str], DataFrame], *, ordered: bool = False
+    scope: Scope,
+    source: Input,
+    options: InputOptions,
+    known: Callable[[str], DataFrame],
+    *,
+    ordered: bool = False,
+    timed: bool = False,
 ) -> Pairs:
     """`known` gives the users, or the items, that there are. With `ordered`, PLACE sorts as the source does."""
     many = isinstance(source, str) and ordered and not sql.is_sql(source)
-    rows = _read(
-        scope, source, options, Reading("pairs", ordered=ordered, with_names=many and scope.backend.keeps_row_order)
+    rows = read_rows(
+        scope,
+        source,
+        options,
+        Reading("pairs", ordered=ordered, timed=timed, with_names=many and scope.backend.keeps_row_order),
     )
     refuse_header_as_data(rows, source, known)
-    return rows
+    return _with_micros(rows, options)
 
 
-def lazy_pairs(frame: DataFrame, options: InputOptions) -> Pairs:
-    """A caller's frame, without running anything. A row with no id is kept, and is unknown to every model."""
+def _with_micros(pairs: Pairs, options: InputOptions) -> Pairs:
+    if TIME not in pairs.frame.columns:
+        return pairs
+    if (time_format := times.TimeFormat.of(pairs.frame, options)).is_ambiguous:
+        raise time_format.ambiguity("the model predicts from the pairs' times")
+    return replace(pairs, frame=time_format.parsed(pairs.frame))
+
+
+def lazy_pairs(frame: DataFrame, options: InputOptions, *, timed: bool = False) -> Pairs:
+    """A caller's frame, read only for how it writes times. A row with no id is kept, and is unknown to any model."""
     table = Table.of_frame(frame, "the frame", "frame")
     at = layout.positions(table, list(IDS), options, strict=False)
     chosen = [ids.in_column(table, index).alias(role) for role, index in at.items()]
+    if timed and (time := layout.time_position(table, at, options)) is not None:
+        chosen.append(times.comparable(table.cell(time), table.types[time], as_text=False).alias(TIME))
     own = [named(name).alias(f"{_OWN}{index}") for index, name in enumerate(frame.columns)]
-    return Pairs(frame.select(*chosen, *own), frame.columns)
+    return _with_micros(Pairs(frame.select(*chosen, *own), frame.columns), options)
 
 
 def has_ratings(scope: Scope, source: Input, options: InputOptions) -> bool:
     """Whether a file of pairs rates them too."""
     with scope.child() as look:
         table = open_source(look, source, options, Reading()).tables[0]
-        if not table.has_header:
-            return len(table.names) > 2
+        if options.implicit or not table.has_header:
+            return options.implicit or len(table.names) > 2
         is_rated = (
             RATING in columns.roles_named(table.names, options) or layout.unnamed_rating(table, options) is not None
         )
@@ -206,42 +228,5 @@ def has_ratings(scope: Scope, source: Input, options: InputOptions) -> bool:
 
 def read_users(scope: Scope, source: Input, options: InputOptions) -> DataFrame:
     return ids.narrowed(
-        _read(scope, source, options, Reading("users", mode=ReadMode.GENERAL)).frame.select(USER), USER
+        read_rows(scope, source, options, Reading("users", mode=ReadMode.GENERAL)).frame.select(USER), USER
     ).distinct()
-
-
-def _year(frame: DataFrame) -> Column:
-    """From a year, a date or an epoch in the YEAR column, or else from the end of the title."""
-    text, found = F.col(YEAR), []
-    if YEAR in frame.columns:
-        is_epoch = text.rlike(r"^-?[0-9]{9,}(?:\.0)?$")
-        day = F.floor(times.from_epoch(F.when(is_epoch, text)) / times.DAY).cast("int")
-        written = F.regexp_extract(text, r"(?:^|[^0-9])((?:1[5-9]|20)[0-9]{2})(?:[01][0-9][0-3][0-9])?(?:$|[^0-9])", 1)
-        found += [F.year(F.date_from_unix_date(day)), F.when(written != "", written.cast("int"))]
-    if TITLE in frame.columns:
-        in_title = F.regexp_extract(TITLE, _YEAR_IN_TITLE, 1)
-        found.append(F.when(in_title != "", in_title.cast("int")))
-    return F.coalesce(*found, F.lit(None).cast("int"))
-
-
-def read_catalogue(
-    scope: Scope, source: Input, options: InputOptions, released_since: int | None, known: DataFrame
-) -> DataFrame:
-    """One row an item, with its TITLE where the file has titles. `known` has the items that have been rated."""
-    rows = _read(scope, source, options, Reading("items", mode=ReadMode.GENERAL))
-    refuse_header_as_data(rows, source, lambda _: known)
-    frame = ids.narrowed(rows.frame, ITEM)
-    if released_since is not None:
-        year = _year(frame)
-        latest = frame.agg(F.max(year)).collect()[0][0]
-        if latest is None:
-            raise InputError(
-                '--released-since needs each item\'s year, from titles that end like "(2018)" or from a column of '
-                "--items. Name one that has the year or date of release with --items-year-column."
-            )
-        if latest < released_since:
-            raise InputError(f"no item was released since {released_since}: the latest is from {latest}.")
-        frame = frame.where(year >= released_since)
-    return (
-        frame.groupBy(ITEM).agg(F.min(TITLE).alias(TITLE)) if TITLE in frame.columns else frame.select(ITEM).distinct()
-    )

@@ -1,5 +1,6 @@
 """Opens any source as tables. To add a format, recognise it in `_recognise` and return its `Table`s."""
 
+import os
 import re
 from dataclasses import replace
 
@@ -10,12 +11,12 @@ from recsys_spark.engine.filesystems.base import Entry, Files
 from recsys_spark.engine.scope import Scope
 from recsys_spark.engine.session import default_session, library_scope
 from recsys_spark.errors import InputError
-from recsys_spark.read import columns
+from recsys_spark.read import columns, table_formats
 from recsys_spark.read.formats import archive, arrow, parquet, sql
 from recsys_spark.read.formats.dialect import Dialect
 from recsys_spark.read.formats.excel import Workbook
 from recsys_spark.read.formats.json_lines import JsonFile
-from recsys_spark.read.formats.text import TextFile
+from recsys_spark.read.formats.text import START_BYTES, TextFile
 from recsys_spark.read.formats.text_tables import Lines, layout_of, text_tables
 from recsys_spark.read.paths import Listing, list_files
 from recsys_spark.read.table import Reading, ReadMode, Source, Table
@@ -36,10 +37,18 @@ _UNREADABLE = {
 }
 
 
+def as_input(source: Input | os.PathLike[str]) -> Input:
+    return os.fspath(source) if isinstance(source, os.PathLike) else source
+
+
 def open_source(scope: Scope, source: Input, options: InputOptions, reading: Reading) -> Source:
     if not isinstance(source, str):
         frame = from_pandas(scope, source) if isinstance(source, pd.DataFrame) else source
         return Source("the frame", [Table.of_frame(frame, "the frame", "frame", quick_to_reread=frame is not source)])
+    if not sql.is_sql(source) and (kind := _table_format(scope, source)):
+        return Source(
+            source, [Table.of_frame(sql.read(scope, f"table:{kind}.`{source}`", options), source, kind.capitalize())]
+        )
     if sql.is_sql(source):
         return Source(source, [Table.of_frame(sql.read(scope, source, options), source, "SQL")])
     listing = list_files(scope.backend.files(source), source)
@@ -52,6 +61,12 @@ def open_source(scope: Scope, source: Input, options: InputOptions, reading: Rea
     if len(tables) == 1:
         tables = [replace(tables[0], label=source)]
     return Source(source, tables, entries, listing.passed_over)
+
+
+def _table_format(scope: Scope, source: str) -> str | None:
+    files = scope.backend.files(source)
+    entry = files.entry(path := files.resolve(source))
+    return table_formats.format_of(files, path) if entry and entry.is_folder else None
 
 
 def _open_archive(
@@ -80,18 +95,20 @@ def from_pandas(scope: Scope, frame: pd.DataFrame) -> DataFrame:
 
 def _recognise(files: Files, path: str, options: InputOptions) -> Lines | None:
     """None for Parquet."""
+    if path.endswith(".parquet"):
+        return None
     with files.open(path) as opened:
-        magic = opened.read(8)
+        magic = opened.read(START_BYTES)
     for start, advice in _UNREADABLE.items():
         if magic.startswith(start):
             raise InputError(f"{path} is {advice}.")
-    if magic.startswith(b"PAR1") or path.endswith(".parquet"):
+    if magic.startswith(b"PAR1"):
         return None
     if magic.startswith(b"PK\x03\x04"):
         if archive.is_archive(files, path):
             raise InputError(f"{path} is a zip file, which is read only on its own. Unpack it.")
         return Workbook(files, path, options)
-    text = TextFile(files, path, magic.startswith(b"\x1f\x8b"), options.encoding)
+    text = TextFile(files, path, magic.startswith(b"\x1f\x8b"), options.encoding, magic)
     return JsonFile.of(text) or text
 
 
@@ -115,6 +132,9 @@ def _open_files(scope: Scope, listing: Listing, options: InputOptions, reading: 
     if len(listing.entries) > 1:
         listing.choose_from_data_set(reading.holds)
         listing.keep_only(lambda entry: _holds_rows(listing.files, entry, options, reading))
-    found = {entry.path: _recognise(listing.files, entry.path, options) for entry in listing.entries}
+    paths = [entry.path for entry in listing.entries]
+    found = dict(
+        zip(paths, listing.files.map(lambda path: _recognise(listing.files, path, options), paths), strict=True)
+    )
     tables = parquet.tables(scope, listing.files, [path for path in found if not found[path]], listing.base, reading)
     return tables + text_tables(scope, listing, [file for file in found.values() if file], options, reading)

@@ -113,6 +113,7 @@ class Reading:
     mode: ReadMode = ReadMode.FAST
     with_names: bool = False  # rows carry their file, for an error message
     ordered: bool = False  # rows carry their file and their place in it
+    timed: bool = False  # pairs carry any time
     backslashes: bool = False  # quotes are escaped as Spark writes them
     decimal_commas: bool = False
     integer_ids: frozenset[str] = frozenset()  # the roles in which NA is no id

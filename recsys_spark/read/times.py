@@ -195,10 +195,10 @@ class TimeFormat:
             if self.serial_days
             else from_epoch(time)
         )
-        if self.pattern:  # a number has lost any leading zero
-            micros = _by_pattern(
-                time if self.is_text else F.lpad(time.cast("long").cast("string"), len(self.pattern), "0"), self.pattern
-            )
+        if self.pattern:  # a number may have lost its leading zero
+            text = time if self.is_text else time.cast("long").cast("string")
+            is_short = text.rlike(f"^[0-9]{{{len(self.pattern) - 1}}}$")
+            micros = _by_pattern(F.when(is_short, F.concat(F.lit("0"), text)).otherwise(text), self.pattern)
         elif self.is_text:
             iso = F.unix_micros(try_cast(F.concat(F.substring(time, 1, 19), F.lit("Z")), "timestamp"))
             micros = F.when(time.rlike(NUMBER), micros).when(time.rlike(_PLAIN_ISO), iso)

@@ -116,7 +116,7 @@ def by_history(axes: Axes, models: dict[str, ModelResult], key: str, who: str) -
     axes.margins(x=0.15, y=0.15)
     axes.set(xlabel=f"The {who}'s training ratings (test rows)", ylabel="Test RMSE")
     axes.legend(
-        loc="lower left", bbox_to_anchor=(0, 1), ncols=4, columnspacing=0.8, handlelength=1, fontsize=9, borderaxespad=0
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=3, columnspacing=0.8, handlelength=1, fontsize=9, borderaxespad=0
     )
 
 
@@ -132,7 +132,9 @@ def trend(axes: Axes, runs: list[Row], key: str, label: str) -> None:
         axes.legend()
     ticks = range(0, len(runs), len(runs) // 5 + 1)
     axes.set_xticks(ticks, [runs[tick]["label"] for tick in ticks], fontsize=8)
-    axes.margins(x=0.12, y=0.2)
+    axes.margins(x=0.12)
+    # From zero, or a change in the third decimal would fill the chart.
+    axes.set_ylim(0, 1.2 * max((run[key] for _, run in shown), default=0) or 1)
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.set_ylabel(label)
     if key == "ratings":

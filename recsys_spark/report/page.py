@@ -5,6 +5,7 @@ import pkgutil
 import jinja2
 
 from recsys_spark.report import charts
+from recsys_spark.report.wording import what_happened
 from recsys_spark.results import Evaluation, Profile, Row, Run
 from recsys_spark.version import __version__
 
@@ -14,6 +15,11 @@ MOST_RUNS_SHOWN = 60
 def finding(result: Evaluation) -> tuple[str, str]:
     """What was found, and whether it is more than chance."""
     best, models = result.best or "mean", result.models
+    if not models:
+        own, trending = result.list_metrics[best], result.trending
+        if own.ndcg is None or trending is None:
+            return "No user has held-out rows by which to judge a list.", ""
+        return f"The lists have an nDCG of {own.ndcg:.3f}, against {trending.ndcg:.3f} for what is trending.", ""
     test = models[best].test
     if best == "mean":
         return f"No model does better than predicting the mean rating, which has a test RMSE of {test.rmse:.3f}.", ""
@@ -41,6 +47,8 @@ def _runs(runs: list[Run]) -> list[Row]:
         {
             "label": run.started[5:16].replace("T", "\n"),
             "rmse": run.test and run.test.rmse,
+            "newer": run.live_model_on_newer.rmse if run.models and run.live_model_on_newer else None,
+            "ndcg": run.live_model_on_newer and run.live_model_on_newer.ndcg,
             "ratings": run.input.ratings,
             "failed": run.failed,
         }
@@ -55,7 +63,7 @@ def _grouped(rows: list[Row], key: str) -> list[list[Row]]:
     return list(groups.values())
 
 
-def render(result: Evaluation, profile: Profile, earlier: list[Run]) -> str:
+def render(result: Evaluation, profile: Profile | None, earlier: list[Run]) -> str:
     def resource(name: str) -> str:
         return (pkgutil.get_data(__package__, name) or b"").decode()
 
@@ -72,8 +80,9 @@ def render(result: Evaluation, profile: Profile, earlier: list[Run]) -> str:
         profile=profile,
         finding=finding(result),
         runs=_runs([*earlier, result]) if isinstance(result, Run) else None,
-        working=_grouped(profile.working, "item_id"),
-        lists=_grouped(profile.lists, "user_id"),
+        working=_grouped(profile.working if profile else [], "item_id"),
+        lists=_grouped(profile.lists if profile else [], "user_id"),
+        happened=what_happened(result) if isinstance(result, Run) else {},
         charts=charts,
         version=__version__,
     )

@@ -1,68 +1,101 @@
-"""recommend: each user's best unrated items."""
+"""recommend: each user's best unrated items. similar: the items most like an item."""
 
 import math
-from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from recsys_spark.errors import InputError
+from recsys_spark.fitting.learned import Unsupported
+from recsys_spark.fitting.ranker import Ranker
+from recsys_spark.fitting.training import TrainingSet
 from recsys_spark.models.model import Model
 from recsys_spark.progress import log
+from recsys_spark.ranking.index import Listable
 from recsys_spark.ranking.lists import refuse_other_ids, top_lists
-from recsys_spark.read import ids, side_inputs
-from recsys_spark.read.ratings import Ratings
+from recsys_spark.ranking.similar import similar_items
+from recsys_spark.read import ids
 from recsys_spark.read.sources import Input
-from recsys_spark.results import ListCounts, Recommended
-from recsys_spark.schema import BASIS, PREDICTION, RANK, USER
+from recsys_spark.results import ListCounts, Recommended, Row, Similar
+from recsys_spark.schema import BECAUSE, ITEM, PREDICTION, RANK, SCORE, USER
 from recsys_spark.workflows.job import Job
 
 
-@dataclass(frozen=True)
-class Targets:
-    """Who gets a list, and of what. None is everyone, and everything."""
-
-    users: DataFrame | None
-    catalogue: DataFrame | None
-
-    @staticmethod
-    def read(job: Job, known: DataFrame, *, users: Input | None, items: Input | None) -> "Targets":
-        chosen = None if users is None else side_inputs.read_users(job.scope, users, job.side_options)
-        return Targets(chosen, job.catalogue(items, known))
-
-    def lists(self, job: Job, model: Model, ratings: Ratings) -> DataFrame:
-        log.info("Ranking items")
-        ranking = job.settings.recommend
-        return top_lists(
-            job.scope, model, ratings.frame, ratings.count, ranking, users=self.users, catalogue=self.catalogue
-        )
-
-
 def count_rows(frame: DataFrame, *kinds: Column) -> list[int]:
-    """How many rows there are, how many of each kind, and how many have a finite prediction."""
-    counts = [F.count(F.when(kind, True)) for kind in (*kinds, F.abs(F.col(PREDICTION)) < math.inf)]
-    return list(frame.agg(F.count("*"), *counts).collect()[0])
+    """How many rows there are, and how many of each kind."""
+    return list(frame.agg(F.count("*"), *[F.count(F.when(kind, True)) for kind in kinds]).collect()[0])
+
+
+def is_finite(name: str) -> Column:
+    return F.abs(F.col(name)) < math.inf
 
 
 def list_counts(lists: DataFrame) -> ListCounts:
-    first = F.col(RANK) == 1
-    return ListCounts(*count_rows(lists, first, first & F.col(BASIS).isin("item", "none")))
+    first, is_whole = F.col(RANK) == 1, is_finite(SCORE) & F.coalesce(is_finite(PREDICTION), F.lit(True))
+    return ListCounts(*count_rows(lists, first, first & F.col(BECAUSE).isNull(), is_whole))
 
 
-def lists_for(job: Job, model: Model, source: Input, *, users: Input | None, items: Input | None) -> DataFrame:
-    targets = Targets.read(job, model.learned.items, users=users, items=items)
-    ratings = job.ratings(source, unique=False)  # a pair is seen however often it was rated
+def rows_of(lists: DataFrame) -> list[Row]:
+    return sorted((row.asDict() for row in lists.collect()), key=lambda row: row[RANK])
+
+
+def one_user(job: Job, user: str) -> DataFrame:
+    return job.scope.spark.range(1).select(F.lit(user).alias(USER))
+
+
+def lists_for(
+    job: Job, model: Model, source: Input, *, users: Input | None, items: Input | None, exclude: Input | None
+) -> DataFrame:
+    targets, ratings = job.targets(model.learned.table, users, items, exclude), job.like(model).ratings(source)
     refuse_other_ids(model, ratings.frame)
-    return targets.lists(job, model, ratings)
+    listable = Listable.of(
+        model, model.ranker or Ranker.learn(TrainingSet.of(ratings)), targets.catalogue, job.settings.recommend
+    )
+    try:
+        model = model if ratings.options.implicit else model.with_newcomers(ratings, targets.users)
+    except Unsupported as lack:
+        log.warning("New users get their own lists, but not their own predictions: %s", lack)
+    log.info("Ranking items")
+    return top_lists(
+        job.scope, model, listable, ratings.with_times(ratings.frame), ratings.count, job.settings.recommend, targets
+    )
 
 
 def recommend(
-    job: Job, path: str, source: str, out: str | None, *, users: str | None, items: str | None, user: str | None
+    job: Job,
+    path: str,
+    source: str,
+    out: str | None,
+    *,
+    users: str | None,
+    items: str | None,
+    user: str | None,
+    exclude: str | None,
 ) -> Recommended:
-    output, model = job.output(out) if out else None, job.model(path)
-    chosen = users if user is None else job.scope.spark.range(1).select(F.lit(user).alias(USER))
-    found = job.scope.cache(lists_for(job, model, source, users=chosen, items=items))
+    output, model = job.target(out) if out else None, job.model(path, with_ranker=True)
+    chosen = users if user is None else one_user(job, user)
+    found = job.scope.cache(lists_for(job, model, source, users=chosen, items=items, exclude=exclude))
     if output:
         output.write(found, ids.sort_keys(found, USER, RANK))
-    shown = None if user is None else [row.asDict() for row in found.orderBy(RANK).collect()]
-    top = job.settings.recommend.top
+    shown, top = None if user is None else rows_of(found), job.settings.recommend.top
     return Recommended(**vars(list_counts(found)), model=model.name, top=top, out=out, user=user, recommendations=shown)
+
+
+def similar_for(job: Job, model: Model, source: Input | None, *, items: Input | None, item: str | None) -> DataFrame:
+    if (ranker := model.ranker) is None:
+        if source is None:
+            raise InputError("this model was saved without a ranker. Give --ratings, or train it with --lists.")
+        refuse_other_ids(model, (ratings := job.like(model).ratings(source)).frame)
+        ranker = Ranker.learn(TrainingSet.of(ratings))
+    listable = Listable.of(model, ranker, job.catalogue(items, model.learned.items), job.settings.recommend)
+    return similar_items(job.scope, model, listable, item)
+
+
+def similar(
+    job: Job, path: str, source: str | None, out: str | None, *, items: str | None, item: str | None
+) -> Similar:
+    output = job.target(out) if out else None
+    found = job.scope.cache(similar_for(job, job.model(path, with_ranker=True), source, items=items, item=item))
+    if output:
+        output.write(found, ids.sort_keys(found, ITEM, RANK))
+    return Similar(found.count(), out, item, None if item is None else rows_of(found))

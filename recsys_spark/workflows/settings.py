@@ -24,7 +24,10 @@ def from_keywords(keywords: Mapping[str, Any], *sections: str, recipes: Sequence
     """The library's settings, each in the first of `sections` that has one of its name."""
     homes = {each.name: section for section in reversed(sections) for each in fields(SECTIONS[section])}
     given = {key: value for key, value in keywords.items() if value is not None}
-    return load(recipes=recipes, flags={f"{homes.get(key, sections[0])}.{key}": value for key, value in given.items()})
+    return load(
+        recipes=recipes,
+        flags={key if "." in key else f"{homes.get(key, sections[0])}.{key}": value for key, value in given.items()},
+    )
 
 
 def _from_file(path: str) -> dict[str, Any]:

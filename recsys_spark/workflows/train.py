@@ -9,11 +9,13 @@ from recsys_spark.schema import BIAS, ITEM, SUPPORT, USER
 from recsys_spark.workflows.job import Job
 
 
-def train(job: Job, source: str, out: str) -> Trained:
+def train(job: Job, source: str, out: str, items: str | None) -> Trained:
     output = job.output(out, "model")
     ratings = job.ratings(source)
-    training = TrainingSet.of(ratings)
-    model = job.settings.models[job.settings.train.model].fit_on(training)
+    training = TrainingSet.of(ratings, catalogue=job.catalogue(items, ratings.frame))
+    model = job.recipe(job.settings.train.model).fit_on(
+        training, lists=job.settings.train.lists or job.settings.input.implicit
+    )
     log.info("Saving the model")
     with output.replacing() as folder:
         model.write(folder)
@@ -24,7 +26,7 @@ def train(job: Job, source: str, out: str) -> Trained:
 
 def show(job: Job, path: str, limit: int) -> Shown:
     """With up to `limit` biases a side: all of them, or else the highest and the lowest."""
-    model = job.model(path)
+    model = job.model(path, with_ranker=True)
 
     def biases(role: str) -> list[Row]:
         table, are_few = model.table(role).select(role, BIAS, SUPPORT), model.facts[role].count <= limit

@@ -1,10 +1,11 @@
 """Writes outputs so that a failure leaves the old one whole, and never at the cost of an input or a stranger's file."""
 
+import json
+import os
 import posixpath
 import re
-import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,10 +14,11 @@ from pyspark.sql import Column, DataFrame
 
 from recsys_spark.engine import scratch
 from recsys_spark.engine.backend import Backend
-from recsys_spark.engine.filesystems.base import Files
+from recsys_spark.engine.filesystems.base import INCOMPLETE, Files
 from recsys_spark.engine.frames import sorted_by
 from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import InputError
+from recsys_spark.read import table_formats
 from recsys_spark.read.formats import parquet, sql
 from recsys_spark.read.paths import list_files
 from recsys_spark.read.table import Reading
@@ -29,7 +31,7 @@ _PART = (
     r"_temporary/.*|\.?(part-\d+[\w.-]*\.parquet|_SUCCESS|\.partial-\w+)(\.crc)?"
     r"|[A-Za-z0-9]{16}_\d+(\.\w+)?\.parquet(#\d+)?|_(committed|started)_\d+"
 )
-CONTENTS = {"table": _PART, "model": rf"\.?(manifest\.json|\.partial-\w+)(\.crc)?|(users|items)/({_PART})"}
+CONTENTS = {"table": _PART, "model": rf"\.?(manifest\.json|\.partial-\w+)(\.crc)?|\w+(-[0-9a-f]{{8}})?/({_PART})"}
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _OTHER_FORMATS = re.compile(
     r".*\.(csv|tsv|txt|dat|jsonl?|ndjson|xlsx?|gz|bz2|zst|zip|orc|avro|feather|arrow|pkl|pickle|db|sqlite|html?)"
@@ -47,8 +49,19 @@ def read_back(scope: Scope, folder: str) -> DataFrame:
 
 
 def refuse_misleading_name(path: str, written: str) -> None:
-    if sql.is_sql(path) or _OTHER_FORMATS.fullmatch(path.lower()):
+    if sql.is_sql(path) or (_OTHER_FORMATS.fullmatch(path.lower()) and not os.path.isdir(path)):
         raise InputError(f"cannot write {path} as its name says. {written}")
+
+
+def refuse_missing_bucket(files: Files, path: str) -> None:
+    if not files.renames_folders and (bucket := re.match(r"\w+://[^/]+", path)):
+        try:
+            files.entry(path)
+            is_there = files.entry(bucket[0]) is not None
+        except OSError as error:
+            raise InputError(f"cannot write to {bucket[0]}: {error}") from error
+        if not is_there:
+            raise InputError(f"the bucket {bucket[0]} does not exist.")
 
 
 def refuse_overlap(backend: Backend, output: str, inputs: Iterable[str | None]) -> None:
@@ -57,7 +70,10 @@ def refuse_overlap(backend: Backend, output: str, inputs: Iterable[str | None]) 
         return files.physical(files.resolve(path)).rstrip("/") + "/"
 
     target = place(output)
-    for source in (each for each in inputs if each and not sql.is_sql(each)):
+    for named in filter(None, inputs):
+        by_path = table_formats.BY_PATH.fullmatch(named)
+        if sql.is_sql(source := by_path[2] if by_path else named):
+            continue
         files = backend.files(source)
         is_pattern = files.entry(files.resolve(source)) is None
         paths = [backend.uri(each.path) for each in list_files(files, source).entries] if is_pattern else [source]
@@ -105,6 +121,7 @@ class Output:
         elif kind == "model":
             refuse_misleading_name(path, "A model is a folder: give it a plain name.")
         files = scope.backend.files(path)
+        refuse_missing_bucket(files, files.resolve(path))
         refuse_overlap(scope.backend, path, inputs)
         output = Output(scope, files, files.resolve(path), overwrite, kind, options or OutputOptions())
         output._recover()
@@ -128,7 +145,7 @@ class Output:
                     continue
                 if kind == "old" and self.files.entry(self.path) is None:
                     self.files.rename(entry.path, self.path)
-                elif scratch.owner_has_died("-".join(owner.split("-")[:2])):
+                elif scratch.is_abandoned(owner):
                     self.files.delete(entry.path)
 
     def _check(self) -> None:
@@ -138,11 +155,24 @@ class Output:
         if entry.is_folder == self.is_file:
             there, wanted = ("folder", "file") if entry.is_folder else ("file", "folder")
             raise InputError(f"{self.path} is a {there}, but this output is a {wanted}. Choose another name.")
-        if not (self.overwrite or (entry.is_folder and not self.files.children(self.path))):
+        names = [child.name for child in self.files.children(self.path)] if entry.is_folder else None
+        is_vacant = names is not None and (not names or INCOMPLETE in names)
+        if self.kind == "table" and not (is_vacant or self.files.renames_folders):
+            raise InputError(
+                f"{self.path} already exists, and an object store cannot replace a folder safely.\n"
+                "Write to a new name, to NAME.csv, or to a table, as in --out 'table:delta.`PATH`'."
+            )
+        if not (self.overwrite or is_vacant):
             raise InputError(f"{self.path} already exists. Add --overwrite to replace it.")
         for held in self.files.walk(self.path) if entry.is_folder else ():
             name = held.path.removeprefix(f"{self.path}/")
-            if held.is_link or not re.fullmatch(CONTENTS[self.kind], name):
+            is_stray = (
+                self.kind == "model"
+                and "/" in name
+                and MANIFEST not in (names or ())
+                and not name.startswith(("users", "items"))
+            )
+            if held.is_link or is_stray or not re.fullmatch(CONTENTS[self.kind], name):
                 raise InputError(f"{self.path} holds {name}, which is no part of a {self.kind}, so it is not replaced.")
 
     def refuse_unless_it_has(self, names: list[str]) -> None:
@@ -171,10 +201,40 @@ class Output:
                 for file in self.files.walk(new):
                     self.files.copy_access(old.path, file.path)
 
+    def _tables_in_use(self) -> set[str]:
+        with suppress(FileNotFoundError, ValueError):
+            return set(
+                json.loads(self.files.read_text(f"{self.path}/{MANIFEST}"))
+                .get("tables", {"u": "users", "i": "items"})
+                .values()
+            )
+        return set()
+
     @contextmanager
-    def replacing(self) -> Iterator[str]:
-        """Yields a name to write to, which takes the output's place only if all goes well."""
-        suffix = f"{scratch.owner_tag()}-{uuid.uuid4().hex[:8]}"
+    def _in_place(self) -> Iterator[str]:
+        """On an object store a model switches by its manifest, and a new folder cannot be read until it is whole."""
+        if self.kind == "model":
+            before = self._tables_in_use()  # which stay, for readers who have the old manifest
+            yield self.path
+            kept = before | self._tables_in_use()
+            stale = [entry for entry in self.files.children(self.path) if entry.is_folder and entry.name not in kept]
+        else:
+            self.files.write_text(marker := f"{self.path}/{INCOMPLETE}", "This folder is still being written.")
+            for entry in self.files.children(self.path):
+                if entry.path != marker:
+                    self.files.delete(entry.path)
+            yield self.path
+            stale = [entry for entry in self.files.children(self.path) if entry.path == marker]
+        for entry in stale:
+            self.files.delete(entry.path)
+
+    def replacing(self) -> AbstractContextManager[str]:
+        """Yields a name to write to. What is written there becomes the output only if all goes well."""
+        return self._beside() if self.is_file or self.files.renames_folders else self._in_place()
+
+    @contextmanager
+    def _beside(self) -> Iterator[str]:
+        suffix = scratch.new_tag()
         new, old = self._sibling("new") + suffix, self._sibling("old") + suffix
         try:
             yield new

@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 from recsys_spark import __version__
+from recsys_spark.cli import main
 from recsys_spark.cli.commands import cli
 from recsys_spark.errors import InputError
 from recsys_spark.workflows import settings
@@ -95,3 +96,14 @@ def test_spark_properties_may_be_dotted_keys(write):
         "spark.sql.shuffle.partitions": "3",
         "spark.ui.port": "1",
     }
+
+
+def test_success_raises_no_system_exit(spark, capsys):
+    main(["evaluate", str(EXAMPLE)])
+    assert "baseline" in capsys.readouterr().out
+
+
+def test_too_old_a_python_gets_one_line():
+    script = "import sys; sys.version_info = (3, 9, 0); import recsys_spark.cli"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n"), "needs Python 3.11" in done.stderr) == (1, 1, True)

@@ -5,12 +5,10 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
-import time
 import venv
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -18,36 +16,24 @@ import pandas as pd
 import pyspark
 import pytest
 
-from tests.support import COMMAND, EXAMPLE, EXAMPLE_TEST, PROJECT, free_port, own_environment, synthetic
+from tests.support import (
+    COMMAND,
+    EXAMPLE,
+    EXAMPLE_TEST,
+    PROJECT,
+    SPARK_BIN,
+    free_port,
+    own_environment,
+    serving,
+    synthetic,
+)
 
 pytestmark = [pytest.mark.slow, pytest.mark.only("spark")]
-BIN = Path(pyspark.__file__).parent / "bin"
 ENVIRONMENT = {
-    "SPARK_HOME": str(BIN.parent),
+    "SPARK_HOME": str(SPARK_BIN.parent),
     "SPARK_DAEMON_MEMORY": "512m",
     "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1",
 }
-
-
-@contextmanager
-def serving(command, port, folder):
-    """Runs a server, with all that it starts, until the block ends."""
-    with (folder / f"{port}.log").open("w") as log:
-        environment = own_environment(**ENVIRONMENT, SPARK_LOCAL_DIRS=str(folder))
-        process = subprocess.Popen(
-            map(str, command), stdout=log, stderr=log, cwd=folder, env=environment, start_new_session=True
-        )
-    try:
-        for _ in range(600):
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            assert process.poll() is None, Path(log.name).read_text()
-            time.sleep(0.2)
-        yield process
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +43,9 @@ def cluster(tmp_path_factory):
 
     def daemon(name, port, *more):
         where = ["--host", "127.0.0.1", "--port", port, "--webui-port", free_port()]
-        return serving([BIN / "spark-class", f"org.apache.spark.deploy.{name}", *where, *more], port, folder)
+        return serving(
+            [SPARK_BIN / "spark-class", f"org.apache.spark.deploy.{name}", *where, *more], port, folder, **ENVIRONMENT
+        )
 
     with ExitStack() as running:
         running.enter_context(daemon("master.Master", port))
@@ -76,7 +64,7 @@ def submit(cluster, tmp_path_factory):
     subprocess.run([sys.executable, PROJECT / "scripts/bundle.py", folder], check=True)
 
     def start(job, *arguments, conf=()):
-        command = [BIN / "spark-submit", "--master", cluster[0], "--py-files", "recsys_spark.zip"]
+        command = [SPARK_BIN / "spark-submit", "--master", cluster[0], "--py-files", "recsys_spark.zip"]
         for setting in ("driver.host=127.0.0.1", "ui.enabled=false", "sql.shuffle.partitions=4", *conf):
             command += ["--conf", f"spark.{setting}"]
         command += [f"jobs/{job}.py", *arguments, "--json"]
@@ -153,7 +141,7 @@ def test_losing_an_executor_in_mid_fit_changes_nothing(cluster, submit, run, tmp
 def test_spark_connect(run, tmp_path):
     port = free_port()
     command = [
-        BIN / "spark-submit",
+        SPARK_BIN / "spark-submit",
         "--class",
         "org.apache.spark.sql.connect.service.SparkConnectServer",
         "--master",
@@ -182,7 +170,7 @@ def test_spark_connect(run, tmp_path):
         "--set=regularized.sweeps=3",
         "--out",
     ]
-    with serving([*command, "spark-internal"], port, tmp_path):
+    with serving([*command, "spark-internal"], port, tmp_path, **ENVIRONMENT):
         assert_worked_example(remote("evaluate", EXAMPLE, "--test", EXAMPLE_TEST))
         names = {
             "remote": remote(*nightly, tmp_path / "remote")["run"],

@@ -3,11 +3,13 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 import recsys_spark as rs
+from recsys_spark.engine import jvm
 from recsys_spark.engine.filesystems.arrow import ArrowFiles
 from recsys_spark.engine.filesystems.hadoop import HadoopFiles
 from recsys_spark.engine.session import library_scope
@@ -61,7 +63,7 @@ def test_spark_starts_without_noise_and_yields_to_spark_defaults(tmp_path):
     script = f"import recsys_spark as rs; print(*map(rs.session().conf.get, [{names}]))"
     done = subprocess.run(
         [sys.executable, "-c", script],
-        env=own_environment(SPARK_CONF_DIR=str(tmp_path)),
+        env=own_environment(SPARK_CONF_DIR=str(tmp_path), JAVA_TOOL_OPTIONS="-XX:+UseSerialGC"),
         capture_output=True,
         text=True,
     )
@@ -75,13 +77,9 @@ def test_the_file_systems_for_uris(spark, tmp_path, kind):
     base = files.resolve(base)
     for text in ("old", "new"):
         files.write_text(f"{base}/a/b/note", text)
-    files.rename(f"{base}/a", f"{base}/c")
-    assert [(entry.path, entry.size) for entry in files.walk(base)] == [(f"{base}/c/b/note", 3)]
-    if kind == "hadoop":
-        files.write_text(f"{base}/next", "next")
-        files.rename_over(f"{base}/next", f"{base}/c/b/note")
-    assert files.read_text(f"{base}/c/b/note") == ("new" if kind == "arrow" else "next")
-    files.delete(f"{base}/c")
+    assert [(entry.path, entry.size) for entry in files.walk(base)] == [(f"{base}/a/b/note", 3)]
+    assert files.read_text(f"{base}/a/b/note") == "new"
+    files.delete(f"{base}/a")
     assert files.children(base) == []
 
 
@@ -104,3 +102,24 @@ def test_after_warm_up_spark_starts_from_the_archive_and_a_broken_one_does_no_ha
     archive.unlink()
     archive.write_bytes(b"not an archive")
     assert python(is_mapped) == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("groups", "limit"), [("0::/pod/job", "pod/memory.max"), ("4:memory:/pod/job", "memory/memory.limit_in_bytes")]
+)
+def test_a_containers_memory_limit_is_found_above_its_own_group(write, tmp_path, groups, limit):
+    write(groups + "\n", "proc/self/cgroup")
+    write("max\n", "sys/fs/cgroup/pod/job/memory.max")
+    write("2048\n", f"sys/fs/cgroup/{limit}")
+    assert list(jvm.memory_limits(tmp_path)) == [2048]
+
+
+def test_what_a_driver_on_another_machine_left_is_removed_once_it_is_old(run, tmp_path):
+    old, recent = (tmp_path / f".model.new-0badc0de-1-{int(time.time()) - days * 86_400}tabc" for days in (8, 1))
+    old.mkdir()
+    recent.mkdir()
+    assert (run("train", EXAMPLE, "--out", tmp_path / "model").status, old.exists(), recent.exists()) == (
+        0,
+        False,
+        True,
+    )

@@ -119,7 +119,7 @@ def test_a_sweep_of_the_factors(seed, rank):
     blocks = blocks_of(matrix)
     side = factors.ItemSide(theta, variances, to_features, prior, tau, 1)
     solved, overall = blocks.total(side.sweep, lambda *part: factors.solve_items(item_features, prior, tau, *part))
-    np.testing.assert_allclose(np.vstack([*map(side.solve_users, blocks.blocks)]), users[:, :size], atol=2e-3)
+    np.testing.assert_allclose(np.vstack([*map(side.solve_users, blocks.blocks)]), users[:, :-1], atol=2e-3)
     np.testing.assert_allclose(solved, items, atol=5e-3, rtol=5e-3)
     assert overall[-1] == pytest.approx(counts @ users[:, size], rel=1e-4)
 
@@ -137,20 +137,16 @@ def test_the_svd_equals_numpys(seed):
 
 
 @settings(max_examples=40)
-@given(seeds, st.sampled_from([1, 10, 900]), st.booleans())
-def test_top_items_with_many_ties(seed, top, by_rating):
+@given(seeds, st.sampled_from([1, 10, 900]))
+def test_top_items_with_many_ties(seed, top):
     rng = np.random.default_rng(seed)
     # Quarters are exact in binary, so that equal scores really are equal.
-    items, users, tastes = (rng.integers(-2, 3, shape) / 4 for shape in ((1000, 3), (12, 3), (12, 2)))
-    picks = rng.integers(-2, 3, (1000, 2)) / 2.0 ** rng.integers(0, 9, (1000, 1))
+    items, users = (rng.integers(-2, 3, shape) / 4 for shape in ((1000, 3), (12, 3)))
     allowed, rated = rng.random(1000) < 0.9, rng.random((12, 1000)) < rng.random((12, 1))
     seen = Csr.from_counts(rated.sum(1), np.nonzero(rated)[1], np.zeros(rated.sum()))
-    _, found = top_n.top_items(
-        top_n.Candidates.of(items, None if by_rating else picks, allowed, 1.0), users, tastes, seen, top
-    )
+    _, found = top_n.top_items(items, allowed, users, seen, top)
     for user in range(12):
-        offsets = users[user, 0] + items[:, 0] + items[:, 1:] @ users[user, 1:]
-        scores = offsets if by_rating else np.maximum(picks @ tastes[user], 0) * (1 / (1 + np.exp(-2.5 * offsets)))
+        scores = users[user, 0] + items[:, 0] + items[:, 1:] @ users[user, 1:]
         expected = sorted(np.flatnonzero(allowed & ~rated[user]), key=lambda item: (-scores[item], item))[:top]
         assert list(found[user]) == expected + [-1] * (top - len(expected))
 

@@ -33,15 +33,35 @@ def test_public_sets(run, data, tmp_path, name):
 
 
 @pytest.mark.slow
-def test_lists_on_movielens(run, data, tmp_path):
-    source = data / PUBLIC["ml-2018"]
+@pytest.mark.only("sail")
+@pytest.mark.parametrize(
+    ("name", "catalogue", "targets"),
+    [
+        ("ml-2018", "ml-latest-small-2018/movies.csv", (0.806, 0.791)),
+        ("ml-2016", "ml-latest-small-2018/movies.csv", (0.836, 0.820)),
+        ("tweetings", "movietweetings-100k/movies.dat", (1.507, 1.502)),
+    ],
+)
+def test_public_sets_with_their_catalogues(run, data, tmp_path, name, catalogue, targets):
+    source = data / PUBLIC[name]
     outcome = run(
-        "evaluate", source, "--test", every_fifth(source, tmp_path), "--top=10", "--model=baseline", *SELF_TUNING
+        "evaluate",
+        source,
+        "--test",
+        every_fifth(source, tmp_path),
+        "--items",
+        data / catalogue,
+        *SELF_TUNING,
+        "--model=temporal",
     )
-    ndcg = held_out(outcome, "ndcg")
-    assert outcome.json["popularity"]["ndcg"] == pytest.approx(0.155, abs=1e-3)
-    assert ndcg["factors"] >= 0.30
-    assert min(ndcg.values()) >= 0.155 - 0.005
+    found = held_out(outcome)
+    assert (found["factors"] <= targets[0], found["temporal"] <= targets[1]) == (True, True), found
+    for model in ("regularized", "factors", "temporal"):
+        test = outcome.json["models"][model]["test"]
+        assert (0.88 <= test["interval_coverage"] <= 0.93, 0.87 <= test["interval_coverage_rare"] <= 0.94) == (
+            True,
+            True,
+        ), test
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import recsys_spark as rs
 from recsys_spark.models import MODELS
 from tests.support import synthetic
 
-RATINGS = synthetic()
+RATINGS = synthetic().assign(timestamp=range(10**9, 10**9 + 900))
 PAIRS = pd.MultiIndex.from_product([range(0, 61, 3), range(0, 41, 2)], names=["user_id", "item_id"]).to_frame(
     index=False
 )
@@ -96,7 +96,7 @@ def test_constant_data_predicts_that_constant(recipe, ratings):
 
 def test_tiny_data_and_a_hundred_sweeps(recipe):
     settings = {"sweeps": 100} if "sweeps" in {field.name for field in fields(recipe)} else {}
-    tiny = pd.DataFrame({"user_id": [3, 3, 6], "item_id": [2, 4, 2], "rating": [1, 5, 2]})
+    tiny = pd.DataFrame({"user_id": [3, 3, 6], "item_id": [2, 4, 2], "rating": [1, 5, 2], "timestamp": 10**9})
     assert np.isfinite(type(recipe)(**settings).fit(tiny).predict(PAIRS, explain=True).unclamped).all()
 
 

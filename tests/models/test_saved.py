@@ -61,7 +61,7 @@ def edit_manifest(**changes):
             "should have 6",
         ),
         (edit_manifest(mean=None), "damaged"),
-        (edit_manifest(format_version=2), "newer"),
+        (edit_manifest(format_version=3), "newer"),
     ],
 )
 def test_a_damaged_or_newer_model_gets_a_clear_error(run, tmp_path, damage, words):

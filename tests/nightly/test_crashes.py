@@ -92,7 +92,7 @@ def test_kill_9_at_any_stage_leaves_a_whole_run_live_and_the_next_night_succeeds
     before = read_live(root)
     assert finish(start(*nightly(root, "--keep", 2, "--model", "baseline")))[0] == 0
     assert sorted(os.listdir(root / "runs")) == [before, read_live(root)]
-    assert [name for name in os.listdir(root) if name[0] != "."] in (["CURRENT", "runs"], ["runs", "CURRENT"])
+    assert sorted(name for name in os.listdir(root) if name[0] != ".") == ["CURRENT", "VERDICT", "runs"]
     assert os.listdir(scratch) == []
 
 

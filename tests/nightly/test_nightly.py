@@ -2,9 +2,11 @@ import fcntl
 import json
 import os
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -49,6 +51,7 @@ def table(folder):
 def test_two_ordinary_nights_then_a_rollback(spark, run, night, root, tmp_path):
     first = night(RATINGS.head(1800)).json
     assert sorted(name for name in os.listdir(live(root)) if name[0] != ".") == [
+        "fallback",
         "metrics.json",
         "model",
         "recommendations",
@@ -233,3 +236,51 @@ def test_a_rollback_waits_for_whoever_holds_the_roots_lock(spark, root):
         waited = not wait([rolling], timeout=1).done
         os.close(holder)
         assert (waited, rolling.result().live) == (True, names[0])
+
+
+def test_a_published_list_is_printed_as_it_is_and_a_stranger_gets_the_fallback(run, night, root):
+    night(RATINGS)
+    published = pd.read_parquet(live(root) / "recommendations").query("user_id == 7").sort_values("rank")
+    assert [row["item_id"] for row in run("recommend", root, "--user", 7).json["recommendations"]] == list(
+        published.item_id
+    )
+    fallback = pd.read_parquet(live(root) / "fallback").sort_values("rank")
+    stranger = run("recommend", root, "--user", "nobody").json
+    assert ([row["item_id"] for row in stranger["recommendations"]], stranger["fallback_users"]) == (
+        list(fallback.item_id),
+        1,
+    )
+    assert len(fallback) == 10
+
+
+def test_last_nights_lists_are_judged_on_what_has_arrived(run, night, root):
+    night(older := RATINGS.head(1800))
+    lists, text = pd.read_parquet(live(root) / "recommendations"), night(RATINGS).out
+    liked, ndcg = RATINGS.tail(200).loc[lambda rows: rows.rating > older.rating.mean()], []
+    for _, rows in liked.groupby("user_id"):
+        gain = sum(1 / np.log2(rows.merge(lists, on=["user_id", "item_id"])["rank"] + 1))
+        ndcg.append(gain / sum(1 / np.log2(np.arange(min(10, len(rows))) + 2)))
+    newer = json.loads(text)["live_model_on_newer"]
+    assert (newer["list_users"], newer["ndcg"]) == (len(ndcg), pytest.approx(np.mean(ndcg)))
+    assert newer["mean_rmse"] == pytest.approx(np.sqrt(np.mean((RATINGS.tail(200).rating - older.rating.mean()) ** 2)))
+    assert f"{np.mean(ndcg):.4f}" in run("history", root, as_json=False).out
+
+
+def test_a_damaged_record_neither_stops_the_checks_nor_gets_its_run_pruned(run, night, root):
+    first, second = (night(RATINGS, "--top", 0, "--model=baseline").json["run"] for _ in range(2))
+    (live(root) / "metrics.json").write_text('{"format_ver')
+    refused = night(RATINGS.head(900), "--top", 0, "--model=baseline")
+    assert (refused.status, first in refused.err, "--to RUN" in refused.err) == (3, True, True)
+    third = night(RATINGS, "--top", 0, "--model=baseline").json["run"]
+    next((live(root) / "scores").glob("*.parquet")).unlink()
+    assert run("rollback", root, "--to", first).json["live"] == first
+    assert "scores is missing" in run("rollback", root, "--to", third).error
+    night(RATINGS, "--top", 0, "--model=baseline", "--keep", 1).json  # noqa: B018
+    assert (root / "runs" / second / "model/manifest.json").exists()
+
+
+def test_a_failure_in_the_report_does_not_cost_the_night(night, monkeypatch):
+    monkeypatch.setattr(report, "is_installed", lambda: True)
+    monkeypatch.setitem(sys.modules, "recsys_spark.report.page", None)
+    outcome = night(RATINGS, "--top", 0, "--model=mean")
+    assert (outcome.json["status"], "No report" in outcome.err) == ("published", True)

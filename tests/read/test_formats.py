@@ -71,7 +71,7 @@ def test_missing_paths_and_table_formats_are_named(run, tmp_path):
     assert "does not exist" in run("evaluate", tmp_path / "nothing.csv").error
     assert "no file matches" in run("evaluate", tmp_path / "*.csv").error
     (tmp_path / "t/_delta_log").mkdir(parents=True)
-    assert "Delta" in run("evaluate", tmp_path / "t").error
+    assert "Delta" in run("evaluate", tmp_path / "t/*.parquet").error
 
 
 def test_json_lines(spark, run, write):

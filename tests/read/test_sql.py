@@ -15,7 +15,7 @@ import pytest
 
 import recsys_spark as rs
 from recsys_spark.read.formats.sql import without_secrets
-from tests.support import COMMAND, EXAMPLE, EXAMPLE_TEST, free_port, own_environment, require, triples
+from tests.support import COMMAND, EXAMPLE, EXAMPLE_TEST, FIXTURES, free_port, own_environment, require, triples
 
 PASSWORD = "s3cret-Pa55"
 QUERY = (
@@ -62,6 +62,7 @@ def mariadb(tmp_path_factory):
     script = f"""
         CREATE DATABASE club CHARACTER SET utf8mb4; USE club; {tables("TINYINT(1)")}
         CREATE USER reader@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'; GRANT SELECT ON club.* TO reader@'127.0.0.1';
+        CREATE USER writer@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'; GRANT ALL ON club.* TO writer@'127.0.0.1';
     """
     with server(
         ["mariadb-install-db", *common, "--skip-test-db", "--auth-root-authentication-method=normal"],
@@ -78,6 +79,11 @@ def postgresql():
     require(glob.glob("/usr/share/java/postgresql.jar"), "libpostgresql-jdbc-java")
     port, user = str(free_port()), "postgres" if os.geteuid() == 0 else None  # it will not run as root
     script = f"{tables('NUMERIC(2, 1)')} CREATE USER reader PASSWORD '{PASSWORD}'; GRANT pg_read_all_data TO reader;"
+    script += f"""
+        CREATE USER writer PASSWORD '{PASSWORD}'; GRANT ALL ON SCHEMA public TO writer;
+        CREATE TABLE dated AS SELECT n AS user_id, 1 AS item_id, 4 AS stars,
+            timestamp '2024-01-01' + n * interval '1 hour' AS "RatedAt" FROM generate_series(1, 40) n;
+    """
     with tempfile.TemporaryDirectory() as folder:
         if user:
             shutil.chown(folder, user)
@@ -112,6 +118,31 @@ class TestServers:
     def test_a_table_is_read_in_as_many_parts_as_asked(self, spark, mariadb):
         ratings = rs.read_ratings(spark, mariadb, table="Ratings", partition_column="Movie_ID", partitions=3)
         assert (ratings.count(), ratings.rdd.getNumPartitions()) == (25, 3)
+
+    def test_the_manuals_command_reads_in_parts_by_a_timestamp_with_a_mixed_case_name(self, postgresql):
+        flags = [
+            "--jars",
+            "/usr/share/java/postgresql.jar",
+            "--query",
+            "SELECT * FROM dated",
+            "--partition-column",
+            "RatedAt",
+        ]
+        done = subprocess.run(
+            [*COMMAND, "evaluate", postgresql, *flags, "--json"], env=own_environment(), capture_output=True
+        )
+        assert b'"ratings": 40' in done.stdout, done.stderr
+
+    @pytest.mark.parametrize("database", ["mariadb", "postgresql"])
+    def test_scores_replace_a_tables_rows_in_one_transaction(self, request, spark, run, database):
+        url, writer = request.getfixturevalue(database), {"db_user": "writer"}
+        score = ["score", FIXTURES / "format-1/baseline", "--out", url, "--out-table=scores", "--db-user=writer"]
+        assert run(*score, EXAMPLE).json["rows"] == 30
+        assert "--overwrite" in run(*score, EXAMPLE_TEST).error
+        assert run(*score, EXAMPLE_TEST, "--overwrite").status == 0
+        with pytest.raises(rs.InputError, match="unheard"):
+            rs.write_table(spark.range(1).toDF("unheard"), url, table="scores", overwrite=True, **writer)
+        assert rs.read_ratings(spark, url, table="scores", **writer).count() == 5
 
     def test_failures_get_one_line(self, run, postgresql, monkeypatch):
         assert "no_such" in run("evaluate", postgresql, "--table", "no_such").error

@@ -160,7 +160,7 @@ def test_a_private_output_stays_private(run, model, tmp_path, name, mode):
     assert (run(*score).status, (tmp_path / name).stat().st_mode & 0o777) == (0, mode)
 
 
-@pytest.mark.parametrize("name", ["x.xlsx", "x.json", "x.csv.gz", "table:recs"])
+@pytest.mark.parametrize("name", ["x.xlsx", "x.json", "x.csv.gz"])
 def test_a_name_that_promises_another_format_is_refused(run, model, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     assert "as its name says" in run("score", model, "--all-pairs", "--out", name).error

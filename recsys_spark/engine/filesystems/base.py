@@ -4,10 +4,14 @@ import posixpath
 import shutil
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
+
+T = TypeVar("T")
+INCOMPLETE = "part-0-incomplete.parquet"  # is no Parquet, so that a folder cannot be read while it is there
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Entry:
 
 
 class Files(ABC):
+    renames_folders = True  # in one step, which an object store cannot
+
     @abstractmethod
     def resolve(self, path: str) -> str:
         """One spelling for every way of naming `path`, which need not exist."""
@@ -32,7 +38,8 @@ class Files(ABC):
     def entry(self, path: str) -> Entry | None: ...
 
     @abstractmethod
-    def children(self, path: str) -> list[Entry]: ...
+    def children(self, path: str) -> list[Entry]:
+        """By name. None for a folder that is not there, as an empty one on an object store is not."""
 
     @abstractmethod
     def open(self, path: str) -> BinaryIO: ...
@@ -71,6 +78,11 @@ class Files(ABC):
 
     def copy_access(self, source: str, target: str) -> None:  # noqa: B027
         """Gives `target` the permissions and group of `source`, where there are such things."""
+
+    def map(self, look: Callable[[str], T], paths: Sequence[str]) -> list[T]:
+        """Looks at many files at once, since each look waits for a server."""
+        with ThreadPoolExecutor(16) as threads:
+            return list(threads.map(look, paths) if len(paths) > 16 else map(look, paths))
 
     def walk(self, path: str) -> Iterator[Entry]:
         for child in self.children(path):

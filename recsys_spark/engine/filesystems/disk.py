@@ -4,11 +4,11 @@ import ctypes
 import os
 import posixpath
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from recsys_spark.engine.filesystems.base import Entry, Files
+from recsys_spark.engine.filesystems.base import Entry, Files, T
 
 
 class LocalFiles(Files):
@@ -23,9 +23,12 @@ class LocalFiles(Files):
         return Entry(path, os.path.isdir(path), status.st_size, status.st_mtime, os.path.islink(path))
 
     def children(self, path: str) -> list[Entry]:
-        paths = [posixpath.join(path, name) for name in sorted(os.listdir(path))]
+        paths = [posixpath.join(path, name) for name in (sorted(os.listdir(path)) if os.path.isdir(path) else [])]
         entries = (self.entry(each) or (os.path.islink(each) and Entry(each, False, 0, 0, True)) for each in paths)
         return [entry for entry in entries if entry]
+
+    def map(self, look: Callable[[str], T], paths: Sequence[str]) -> list[T]:
+        return list(map(look, paths))
 
     def open(self, path: str) -> BinaryIO:
         return open(path, "rb")

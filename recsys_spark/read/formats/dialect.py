@@ -68,7 +68,7 @@ class _Trial:
     rows: list[list[str]]
     width: int
     header_at: int | None
-    merit: tuple[int, bool, bool, float]
+    merit: tuple[int, bool, bool, float, bool]
 
 
 def _try(separator: str, lines: list[str], options: InputOptions, reading: Reading) -> _Trial:
@@ -89,8 +89,9 @@ def _try(separator: str, lines: list[str], options: InputOptions, reading: Readi
     width, agreeing = Counter(len(row) for row in reversed(body)).most_common(1)[0] if body else (0, 0)
     share = agreeing / max(len(body), 1) if width > 1 else 0.0
     plausible = share > 0.5 and (separator != " " or header_at is not None)
-    wide_enough = share > 0.5 and (width > 2 or reading.holds != "ratings")
-    return _Trial(syntax, records, rows, width, header_at, (roles, wide_enough, plausible, round(share, 1)))
+    wide_enough = share > 0.5 and (width > 2 or reading.holds != "ratings" or options.implicit)
+    merit = roles, wide_enough, plausible, round(share, 1), bool(body) and len(body[0]) == width
+    return _Trial(syntax, records, rows, width, header_at, merit)
 
 
 def _is_data(row: list[str], options: InputOptions) -> bool:

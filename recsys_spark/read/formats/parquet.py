@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from urllib.parse import unquote
 
@@ -14,7 +15,7 @@ from pyspark.sql import functions as F
 from recsys_spark.engine.filesystems.base import Files
 from recsys_spark.engine.frames import named
 from recsys_spark.engine.scope import Scope
-from recsys_spark.engine.storage import FILE, ROW, numbered, read_parquet
+from recsys_spark.engine.storage import FILE, GLOB, ROW, has_odd_name, numbered, read_parquet
 from recsys_spark.errors import InputError
 from recsys_spark.read.formats import arrow
 from recsys_spark.read.table import Reading, ReadMode, Roles, Table
@@ -116,7 +117,8 @@ class _Group:
             return by_driver(wanted) if misread.intersection(wanted) or loses_order else table
 
         readable = pa.schema([field for field in self.schema if field.name not in unreadable])
-        if self.reading.mode is ReadMode.DRIVER or not readable:
+        is_hidden = any(has_odd_name(GLOB.sub("", path)) for path in self.members) and not self.scope.shared_path()
+        if self.reading.mode is ReadMode.DRIVER or is_hidden or not readable:
             return by_driver(stored)
         frame = read_parquet(self.scope, self.members, readable, base=self.base, with_names=self.reading.with_names)
         for name in (field.name for field in readable if arrow.is_uuid(field.type)):
@@ -127,11 +129,24 @@ class _Group:
 def tables(scope: Scope, files: Files, paths: Sequence[str], base: str, reading: Reading) -> list[Table]:
     """A table for each schema, labelled with the first file that has it."""
     groups: dict[tuple[str, tuple[str, ...]], _Group] = {}
-    for path in paths:
-        footer = _Footer.of(files, path)
+    for path, footer in zip(paths, files.map(partial(_Footer.of, files), paths), strict=True):
         values = {name: value for name, value in folder_values(path, base).items() if name not in footer.schema.names}
         key = footer.schema.to_string(), tuple(values)
         group = groups.setdefault(key, _Group(scope, files, base, footer.schema, {}, set(), reading))
         group.members[path] = values
         group.constants.update(footer.constants)
     return [group.table() for group in groups.values()]
+
+
+def row_count(files: Files, folder: str) -> int | None:
+    """By the footers of a folder's files. None if it has none, or one is damaged."""
+
+    def rows(path: str) -> int:
+        with _opened(files, path) as parquet:
+            return int(parquet.metadata.num_rows)
+
+    paths = [entry.path for entry in files.children(folder) if entry.name.endswith(".parquet")]
+    try:
+        return sum(files.map(rows, paths)) if paths else None
+    except InputError:
+        return None

@@ -3,19 +3,35 @@
 import glob
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame
 
-from recsys_spark.engine.failures import ENGINE_ERRORS, root_cause
+from recsys_spark.engine.backend import Backend
+from recsys_spark.engine.failures import ENGINE_ERRORS, is_lack_of_resources, root_cause
 from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import InputError
+from recsys_spark.read import columns, table_formats
 from recsys_spark.settings import InputOptions
 
 PASSWORD, DB_USER = "RECSYS_DB_PASSWORD", "RECSYS_DB_USER"
 _PASSWORD_IN_URL = re.compile(
     r"(?i)(?:password|pwd|secret|token)\w*=([^&;\s]+)|//[^/@\s:]*:(?!\d+[/;?])(\S+)@|:thin:\w+/(.+)@"
 )
+NO_DRIVER = "no JDBC driver for it was found. Give the driver's jar with --jars"
+_DRIVERS = {
+    "mariadb": ["org.mariadb.jdbc.Driver"],
+    "mysql": ["com.mysql.cj.jdbc.Driver", "org.mariadb.jdbc.Driver"],
+    "postgresql": ["org.postgresql.Driver"],
+    "sqlite": ["org.sqlite.JDBC"],
+    "sqlserver": ["com.microsoft.sqlserver.jdbc.SQLServerDriver"],
+    "oracle": ["oracle.jdbc.OracleDriver"],
+}
 _SYSTEM_DRIVERS = {
     "mariadb": "mariadb-java-client.jar",
     "mysql": "mariadb-java-client.jar",
@@ -26,6 +42,10 @@ _SYSTEM_DRIVERS = {
 
 def is_sql(source: str) -> bool:
     return source.startswith(("jdbc:", "table:"))
+
+
+def is_in_catalog(source: str) -> bool:
+    return source.startswith("table:") and not table_formats.BY_PATH.fullmatch(source)
 
 
 def without_secrets(text: str) -> str:
@@ -45,65 +65,98 @@ def system_driver(source: str) -> list[str]:
     return glob.glob(f"/usr/share/java/{jar}") if jar else []
 
 
-def read(scope: Scope, source: str, options: InputOptions) -> DataFrame:
-    refuse_password(source)
+@contextmanager
+def explained(doing: str) -> Iterator[None]:
     try:
-        if source.startswith("jdbc:"):
-            frame = _read_jdbc(scope, source, options)
+        yield
+    except ENGINE_ERRORS as error:
+        if is_lack_of_resources(error):
+            raise
+        cause = NO_DRIVER if re.search("No suitable driver|ClassNotFound", str(error)) else root_cause(error)
+        # The engine's own error is left out, because a driver's may quote the password.
+        raise InputError(without_secrets(f"cannot {doing}: {cause}")) from None
+
+
+def read(scope: Scope, source: str, options: InputOptions) -> DataFrame:
+    with explained(f"read {source}"):
+        if by_path := table_formats.BY_PATH.fullmatch(source):
+            frame = table_formats.read(scope.backend, by_path[1], by_path[2])
+        elif source.startswith("jdbc:"):
+            frame = _read_jdbc(Database.at(scope.backend, source, options), options)
         else:
             frame = scope.spark.read.table(source.removeprefix("table:"))
         return frame.toDF(*frame.columns)  # over Connect, nothing is looked up until the columns are asked for
-    except ENGINE_ERRORS as error:
-        cause = root_cause(error)
-        if re.search("No suitable driver|ClassNotFound", str(error)):
-            cause = "no JDBC driver for it was found. Give the driver's jar with --jars"
-        # The engine's own error is left out, because a driver's may quote the password.
-        raise InputError(without_secrets(f"cannot read {source}: {cause}")) from None
 
 
-def _read_jdbc(scope: Scope, url: str, options: InputOptions) -> DataFrame:
-    if not scope.backend.reads_jdbc:
-        raise InputError("JDBC drivers need Java, so reading a database needs --engine spark.")
+@dataclass(frozen=True)
+class Database:
+    backend: Backend
+    url: str
+    properties: dict[str, str] = field(repr=False)
+
+    @staticmethod
+    def at(backend: Backend, url: str, options: InputOptions) -> "Database":
+        refuse_password(url)
+        # Java's DriverManager does not see Spark's jars, so the driver has to be named.
+        known = [options.driver] if options.driver else _DRIVERS.get(url.split(":")[1], [])
+        if (driver := backend.jdbc_driver(*known)) is None and known:
+            raise InputError(f"cannot open {url}: {NO_DRIVER}.")
+        user, password = options.db_user or os.environ.get(DB_USER), os.environ.get(PASSWORD)
+        properties = {
+            "user": user,
+            "password": password,
+            "driver": driver,
+            "fetchsize": "10000",
+            "preferTimestampNTZ": "true",
+        }
+        if url.startswith(("jdbc:mariadb:", "jdbc:mysql:")):
+            # Spark quotes names the MySQL way only for that scheme, which MariaDB's driver has to be told in the URL.
+            # Without the others every TINYINT(1) rating is true, and MySQL's driver holds a whole table in memory.
+            more = "permitMysqlScheme=true&tinyInt1isBit=false" + "&useCursorFetch=true" * (
+                "mariadb" not in (driver or "")
+            )
+            url = url.replace("jdbc:mariadb:", "jdbc:mysql:", 1) + ("&" if "?" in url else "?") + more
+        return Database(backend, url, {key: value for key, value in properties.items() if value is not None})
+
+    def quoted(self, name: str) -> str:
+        mark = "`" if self.url.startswith("jdbc:mysql:") else '"'
+        return mark + name.replace(mark, mark * 2) + mark
+
+    def load(self, relation: str, predicates: list[str] | None = None, **more: str) -> DataFrame:
+        read: Any = self.backend.spark.read
+        frame: DataFrame = read.jdbc(self.url, relation, predicates=predicates, properties=self.properties | more)
+        return frame
+
+
+def _read_jdbc(database: Database, options: InputOptions) -> DataFrame:
     if not (options.query or options.table):
         raise InputError("say what to read from the database, with --query SQL or --table NAME.")
-    settings = {
-        "url": url,
-        "user": options.db_user or os.environ.get(DB_USER),
-        "password": os.environ.get(PASSWORD),
-        "driver": options.driver,
-        "fetchsize": "10000",
-        "preferTimestampNTZ": "true",
-    }
-    if url.startswith(("jdbc:mariadb:", "jdbc:mysql:")):
-        settings["tinyInt1isBit"] = "false"  # or every TINYINT(1) rating is true
-        settings["permitMysqlScheme"] = "true"
-    if url.startswith("jdbc:mariadb:"):
-        # Spark quotes names the MySQL way only for that scheme; otherwise each name comes back as the value.
-        settings["url"] = url.replace("jdbc:mariadb:", "jdbc:mysql:", 1)
-        settings["driver"] = options.driver or "org.mariadb.jdbc.Driver"
-
-    def load(relation: str, **more: str) -> DataFrame:
-        chosen = {key: value for key, value in settings.items() if value is not None}
-        return scope.spark.read.format("jdbc").options(**chosen, **more, dbtable=relation).load()
-
-    if url.startswith("jdbc:mysql:") and not options.driver:
-        try:
-            load("(SELECT 1) probe").columns  # noqa: B018
-        except ENGINE_ERRORS as error:
-            if "No suitable driver" not in str(error):
-                raise
-            settings["driver"] = "org.mariadb.jdbc.Driver"
-
     relation = options.table or f"({(options.query or '').strip().rstrip(';')}\n) ratings_query"
-    more: dict[str, str] = {}
-    if url.startswith("jdbc:sqlite:"):
-        # SQLite's declared types promise nothing: 3.5 can sit in an INTEGER column.
-        names = [name for name in load(relation).columns if name != options.partition_column]
-        more["customSchema"] = ", ".join(f"`{name}` STRING" for name in names)
-    if column := options.partition_column:
-        low, high = load(f"(SELECT MIN({column}) AS low, MAX({column}) AS high FROM {relation}) bounds").collect()[0]
-        if low is not None:
-            bounds = [str(value if hasattr(value, "year") else int(value)) for value in (low, high)]
-            more |= {"partitionColumn": column, "lowerBound": bounds[0], "upperBound": bounds[1]}
-            more["numPartitions"] = str(options.partitions)
-    return load(relation, **more)
+    names = database.load(relation).columns
+    # SQLite's declared types promise nothing: 3.5 can sit in an INTEGER column.
+    as_text = (
+        {"customSchema": ", ".join(f"`{name}` STRING" for name in names)}
+        if database.url.startswith("jdbc:sqlite:")
+        else {}
+    )
+    return database.load(relation, _ranges(database, relation, names, options), **as_text)
+
+
+def _ranges(database: Database, relation: str, names: list[str], options: InputOptions) -> list[str] | None:
+    """A condition for each connection. Spark's own would refuse a timestamp with no zone."""
+    if not options.partition_column:
+        return None
+    column = database.quoted(
+        names[columns.chosen(names, options.partition_column.strip('"`'), "--partition-column", source="the query")[0]]
+    )
+    low, high = database.load(f"(SELECT MIN({column}) AS low, MAX({column}) AS high FROM {relation}) bounds").collect()[
+        0
+    ]
+    if isinstance(low, str):
+        raise InputError("--partition-column must name a number or a date.")
+    if low is None or options.partitions == 1:
+        return None
+    steps = [low + (high - low) * step / options.partitions for step in range(1, options.partitions)]
+    cuts = [f"'{step}'" if hasattr(step, "year") else str(int(step)) for step in steps]
+    between = [f"{column} >= {first} AND {column} < {last}" for first, last in pairwise(cuts)]
+    return [f"{column} < {cuts[0]} OR {column} IS NULL", *between, f"{column} >= {cuts[-1]}"]

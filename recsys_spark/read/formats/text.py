@@ -5,8 +5,9 @@ import io
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -19,6 +20,7 @@ from recsys_spark.errors import InputError
 MAX_LINE = 4_000_000
 HEAD_LINES, HEAD_CHARACTERS = 300, 1 << 20
 MOST_BYTES_SCANNED = 128 << 20
+START_BYTES = 1 << 14
 BOM = "\ufeff"
 
 
@@ -28,11 +30,12 @@ class TextFile:
     path: str
     gzipped: bool
     encoding: str
+    start: bytes = field(repr=False)  # enough for a first look, with no second trip to the store
 
     @contextmanager
     def open(self) -> Iterator[io.TextIOWrapper]:
         try:
-            with self.files.open(self.path) as raw:
+            with io.BufferedReader(_Resumed(self)) as raw:
                 yield io.TextIOWrapper(gzip.GzipFile(fileobj=raw) if self.gzipped else raw, self.encoding, newline="")
         except UnicodeError as error:
             raise wrong_encoding(self.path, self.encoding) from error
@@ -46,6 +49,31 @@ class TextFile:
                 if len(line) > MAX_LINE + 1:
                     raise too_long(self.path)
                 yield line
+
+
+class _Resumed(io.RawIOBase):
+    """A file's start from memory, and the rest only if it is asked for."""
+
+    def __init__(self, file: TextFile) -> None:
+        self._file, self._start = file, io.BytesIO(file.start)
+        self._rest: BinaryIO | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if (count := self._start.readinto(buffer)) or len(self._file.start) < START_BYTES:
+            return count
+        if self._rest is None:
+            self._rest = io.BufferedReader(self._file.files.open(self._file.path), 1 << 18)  # type: ignore[type-var]
+            self._rest.seek(START_BYTES)
+        data = self._rest.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        if self._rest:
+            self._rest.close()
 
 
 def too_long(path: str) -> InputError:

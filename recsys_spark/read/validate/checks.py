@@ -65,7 +65,7 @@ def _judge(
     time = times.comparable(F.col(TIME), cells.types[TIME], as_text=time_as_text) if TIME in cells.types else None
     return frame.select(
         *IDS,
-        F.when(~rejected & ~F.col("missing"), number).alias(RATING),
+        F.when(~rejected & ~F.col("missing"), F.when(number != 0, 1.0) if options.implicit else number).alias(RATING),
         *([] if time is None else [time.alias(TIME)]),
         rating.notation().cast("byte").alias(NOTATION),
         PROBLEM,

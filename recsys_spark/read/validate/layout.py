@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType
+from pyspark.sql.types import DataType, DoubleType
 
 from recsys_spark.engine.storage import FILE, ROW
 from recsys_spark.errors import InputError
@@ -18,6 +18,9 @@ from recsys_spark.settings import InputOptions
 
 FAULT, LINE = "fault", "line"
 LARGEST_LIKELY_RATING = 1000
+_COUNTS = re.compile(
+    "count|plays|clicks|views|quantity|qty|price|amount|duration|weight", re.IGNORECASE
+)  # are no ratings
 STANDS_FOR = "stands_for"  # how many rows of the input a row accounts for, where that is not one
 
 
@@ -50,7 +53,8 @@ def _by_position(table: Table, roles: list[str], options: InputOptions) -> dict[
     flagged = {role: columns.find(table.names, role, options, source=table.label) for role in columns.FLAGS}
     found = {role: index for role, index in flagged.items() if index is not None}
     free = [index for index in range(len(table.names)) if index not in found.values()]
-    guessed = dict(zip([role for role in (USER, ITEM, RATING, TIME) if role not in found], free, strict=False))
+    order = (USER, ITEM, TIME) if RATING not in roles and len(table.names) == 3 else (USER, ITEM, RATING, TIME)
+    guessed = dict(zip([role for role in order if role not in found], free, strict=False))
 
     def mostly(role: str, test: str) -> bool:
         cells = [row[guessed[role]] for row in table.sample() if len(row) == len(table.names) and row[guessed[role]]]
@@ -58,7 +62,9 @@ def _by_position(table: Table, roles: list[str], options: InputOptions) -> dict[
 
     doubtful = RATING in guessed and RATING in roles and mostly(RATING, r"^\d{4}")
     if TIME in guessed and not mostly(TIME, r"^\d{8}|\d[-/.: ]\w+[-/.:, ]+\d"):
-        if RATING in guessed and mostly(TIME, r"^-?[\d.,]+$"):  # the first column may only number the rows
+        if (
+            RATING in guessed and RATING in roles and mostly(TIME, r"^-?[\d.,]+$")
+        ):  # the first column may only number the rows
             doubtful |= not largest(table, guessed[RATING]) <= 10 < largest(table, guessed[TIME])
         del guessed[TIME]
     if doubtful or not set(roles) <= {*found, *guessed}:
@@ -66,6 +72,8 @@ def _by_position(table: Table, roles: list[str], options: InputOptions) -> dict[
         raise InputError(
             f"{table.label} has no header, and its columns are not plainly user, item, rating: {first}\n"
             "Give their positions, as in --user-column 1 --item-column 2 --rating-column 3, or name the --sep."
+            + columns.IMPLICIT
+            * (RATING in roles and len(table.names) < 4)
         )
     return found | guessed
 
@@ -74,7 +82,12 @@ def unnamed_rating(table: Table, options: InputOptions) -> int | None:
     """The one column beside the user, the item and any time, if it holds small numbers."""
     roles = [columns.roles_named([name], options) for name in table.names]
     left = [index for index, name in enumerate(table.names) if name and not roles[index]]
-    if len(left) != 1 or not {USER, ITEM} <= set().union(*roles) or columns.is_id_name(table.names[left[0]]):
+    if (
+        len(left) != 1
+        or not {USER, ITEM} <= set().union(*roles)
+        or columns.is_id_name(table.names[left[0]])
+        or _COUNTS.search(table.names[left[0]])
+    ):
         return None
     cells = table.sampled(left[0])
     are_numbers = any(number_in(cell) is not None for cell in cells) and all(
@@ -92,8 +105,15 @@ def positions(table: Table, roles: list[str], options: InputOptions, *, strict: 
     return columns.require(table.names, found, source=table.label)
 
 
+def time_position(table: Table, at: dict[str, int], options: InputOptions) -> int | None:
+    return (
+        columns.find(table.names, TIME, options, source=table.label, strict=False) if table.has_header else at.get(TIME)
+    )
+
+
 def long_rows(table: Table, options: InputOptions, *, strict: bool) -> RoleColumns:
-    at = positions(table, [USER, ITEM, RATING], options, strict=strict)
+    at = positions(table, [USER, ITEM] if options.implicit else [USER, ITEM, RATING], options, strict=strict)
+    at.pop(RATING if options.implicit else "", None)
     no_time = None
     try:
         time = columns.find(table.names, TIME, options, source=table.label, strict=strict)
@@ -114,12 +134,12 @@ def long_rows(table: Table, options: InputOptions, *, strict: bool) -> RoleColum
         for role, index in at.items()
     ]
     return RoleColumns(
-        table.frame.select(*chosen, *extras(table)),
-        {role: table.types[index] for role, index in at.items()},
+        table.frame.select(*chosen, *[F.lit(1.0).alias(RATING)] * options.implicit, *extras(table)),
+        {RATING: DoubleType()} | {role: table.types[index] for role, index in at.items()},
         "long",
         {role: table.names[index] if table.has_header else f"column {index + 1}" for role, index in at.items()},
         table.quick_to_reread,
-        (at[USER], at[ITEM], at[RATING]),
+        (at[USER], at[ITEM], at.get(RATING, 2)),
         no_time,
         as_written,
     )

@@ -1,0 +1,115 @@
+"""Each user's candidates, with the signals that the ranker weighs.
+
+Everyone's candidates are the most promising items overall, and then their own best by neighbours among the rest.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recsys_spark.kernels import signals
+from recsys_spark.kernels.blocks import Array, Csr, stable_order
+from recsys_spark.kernels.signals import TASTE_RANKS, Signals
+
+COMMON = ("popularity", "short trend", "trend", "long trend", "liking")
+PERSONAL = ("broad taste", "taste", "neighbours", "recent neighbours")
+NAMES = (*COMMON, *PERSONAL, *(f"log {name}" for name in PERSONAL))
+SHARED, OWN = 1024, 100  # how many candidates of each kind
+RECENT_HALF_LIFE = 5  # in a user's own items
+CELLS = 1 << 18
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """For some users, a row each."""
+
+    users: Array
+    places: Array  # in the index
+    is_open: Array
+    personal: list[Array]
+
+
+def _relative(values: Array, is_open: Array) -> Array:
+    """Over the mean of the user's 20 largest, so that long histories and short ones compare."""
+    values = np.maximum(values, 0, out=values) * is_open
+    best = np.partition(values, -20, axis=1)[:, -20:].mean(axis=1, keepdims=True)
+    return values / np.where(best > 1e-6, best, np.float32(np.inf))
+
+
+@dataclass(frozen=True)
+class ItemIndex:
+    """The items that may be listed, most promising first."""
+
+    numbers: Array
+    place: Array  # of each item number, or -1
+    common: Array
+    to_taste: Array  # by item number
+    from_taste: Array
+    neighbours: Any  # a sparse matrix, from item numbers to places
+
+    @staticmethod
+    def of(known: Signals, allowed: Array) -> "ItemIndex":
+        weight = (np.maximum(known.counts, 1)[:, None] ** 0.25).astype(np.float32)
+        common = np.column_stack([np.log(np.maximum(known.counts, 0.3)), np.log(0.3 + known.trends), known.liking])
+        numbers = np.flatnonzero(allowed)
+        promise = [*common[numbers, :4].T, np.linalg.norm(known.taste * weight, axis=1)[numbers].round(5)]
+        ranks = [np.argsort(np.lexsort((-known.counts[numbers], -each))) for each in promise]
+        numbers = numbers[np.argsort(np.min(ranks, axis=0), kind="stable")]
+        place = np.full(len(allowed) + 1, -1, np.int32)  # the last is that of item -1
+        place[numbers] = np.arange(len(numbers))
+        targets = place[known.neighbours]
+        links = Csr.from_counts((targets >= 0).sum(axis=1), targets[targets >= 0], known.similarities[targets >= 0])
+        return ItemIndex(
+            numbers,
+            place,
+            common[numbers].astype(np.float32),
+            known.taste / weight,
+            (known.taste * weight)[numbers],
+            links.sparse(len(numbers), links.values.astype(np.complex64)),
+        )
+
+    def candidates(self, histories: Csr, barred: Csr, top: int) -> Iterator[Candidates]:
+        """Each user gets at least `top` that are not `barred`, if there are so many."""
+        doublings = np.ceil(np.log2(np.maximum((barred.counts + top) / SHARED + 0.5, 1)))
+        order = stable_order(histories.counts)
+        for doubling in np.unique(doublings):
+            users, width = order[doublings[order] == doubling], min(SHARED << int(doubling), len(self.numbers))
+            step = max(1, CELLS // max(width, SHARED))
+            for chunk in (users[first : first + step] for first in range(0, len(users), step)):
+                yield self._candidates(chunk, histories.take(chunk), barred.take(chunk), width)
+
+    def _candidates(self, users: Array, histories: Csr, barred: Csr, width: int) -> Candidates:
+        # The plain sum and the one that favours recent items are the two parts of one complex product.
+        recent, count = signals.capped(histories), len(self.to_taste)
+        weights = (1 + 1j * 0.5 ** (signals.places(recent) / RECENT_HALF_LIFE)).astype(np.complex64)
+        product = recent.sparse(count, weights) @ self.neighbours
+        sums = Csr(product.indptr, np.append(product.indices, 0), np.append(product.data, np.complex64(0)))
+        is_own = product.indices >= width
+        entries, is_real = signals.largest(sums, OWN, (product.data.real + 4 * product.data.imag) * is_own)
+        shared = np.zeros((len(users), width + 1), np.complex64)
+        shared[sums.owners(), np.minimum(product.indices, width)] = product.data
+        near = np.hstack([shared[:, :width], sums.values[entries] * is_real])
+
+        own, rows, shut = sums.columns[entries] * is_real, barred.owners(), self.place[barred.columns]
+        is_open = np.ones(near.shape, bool)
+        is_open[:, width:] = is_real & ~is_among(
+            np.arange(len(users))[:, None], own, rows[shut >= width], shut[shut >= width]
+        )
+        is_open[rows[(shut >= 0) & (shut < width)], shut[(shut >= 0) & (shut < width)]] = False
+
+        tastes, of_own, personal = histories.sparse(count) @ self.to_taste, self.from_taste[own], []
+        for rank in TASTE_RANKS:
+            far = (of_own[:, :, :rank] @ tastes[:, :rank, None])[:, :, 0]
+            personal.append(np.hstack([tastes[:, :rank] @ self.from_taste[:width, :rank].T, far]))
+        personal = [_relative(each, is_open) for each in (*personal, near.real.copy(), near.imag.copy())]
+        places = np.hstack([np.broadcast_to(np.arange(width, dtype=np.int32), (len(users), width)), own])
+        return Candidates(users, places, is_open, personal + [np.log(each + np.float32(0.05)) for each in personal])
+
+
+def is_among(rows: Array, columns: Array, among_rows: Array, among_columns: Array) -> Array:
+    """Whether each (row, column) is one of some others."""
+    keys = np.append(np.sort(among_rows.astype(np.int64) << 32 | among_columns), np.iinfo(np.int64).max)
+    wanted = rows.astype(np.int64) << 32 | columns
+    return keys[np.searchsorted(keys, wanted)] == wanted

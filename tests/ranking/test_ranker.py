@@ -1,0 +1,118 @@
+import pandas as pd
+import pytest
+
+import recsys_spark as rs
+from tests.support import FIXTURES, PUBLIC, every_fifth, public_ratings, two_camps
+
+RATINGS, IDS = two_camps(), ["user_id", "item_id"]
+CATALOGUE = pd.DataFrame(
+    {"item_id": range(60), "title": [f"Film {n}" for n in range(60)], "stock": [n % 4 for n in range(60)]}
+)
+
+
+@pytest.fixture(scope="module")
+def model(spark):
+    return rs.Regularized().fit(RATINGS, lists=True)
+
+
+@pytest.fixture(scope="module")
+def lists(model):
+    return rs.recommend(model, RATINGS)
+
+
+def test_lists_are_personal_unrated_and_give_one_of_the_users_items_as_the_reason(lists):
+    assert (len(lists), len(lists.merge(RATINGS, on=IDS))) == (2000, 0)
+    assert (lists.user_id % 2 == lists.item_id % 2).all()
+    assert len(lists.merge(RATINGS, left_on=["user_id", "because"], right_on=IDS)) == 2000
+    assert (lists.groupby("user_id").score.diff().dropna() <= 0).all()
+
+
+def test_lists_do_not_depend_on_blocks_on_row_order_or_on_saving(spark, model, lists, block_ratings, tmp_path):
+    model.save(tmp_path / "model")
+    block_ratings(1500)
+    shuffled = RATINGS.sample(frac=1, random_state=0)
+    pd.testing.assert_frame_equal(rs.recommend(rs.load_model(spark, tmp_path / "model"), shuffled), lists, atol=1e-4)
+    relearned = rs.recommend(rs.Regularized().fit(shuffled), shuffled)
+    assert relearned.score.to_numpy() == pytest.approx(lists.score.to_numpy(), abs=0.02)
+
+
+def test_a_newcomer_gets_their_own_list_and_a_stranger_what_is_trending(spark):
+    craze = pd.DataFrame({"user_id": range(30), "item_id": 77, "rating": 3, "timestamp": 2 * 10**9 - 10**8 * 5})
+    model = rs.Baseline().fit(older := pd.concat([RATINGS, craze]), lists=True)
+    newcomer = pd.DataFrame({"user_id": 500, "item_id": [1, 3, 5, 7], "rating": 4, "timestamp": 16 * 10**8})
+    found = rs.recommend(model, pd.concat([older, newcomer]), users=[500, 501])
+    own, stranger = (found[found.user_id == user] for user in (500, 501))
+    assert (len(own), set(own.item_id % 2), set(own.because) <= {1, 3, 5, 7}) == (10, {1}, True)
+    assert older.item_id.value_counts().idxmax() != stranger.item_id.iloc[0] == 77
+    assert stranger.because.isna().all()
+
+
+def test_business_rules_leave_lists_at_full_length(model, lists):
+    barred = lists[lists["rank"] <= 3][IDS]
+    found = rs.recommend(model, RATINGS, items=CATALOGUE, where="stock > 0", exclude=barred)
+    assert (len(found), len(found.merge(barred, on=IDS)), (found.item_id % 4).min()) == (2000, 0, 1)
+    assert len(rs.recommend(model, RATINGS, top=60, users=[3], keep_rated=True)) == 60
+    with pytest.raises(rs.InputError, match="stok"):
+        rs.recommend(model, RATINGS, items=CATALOGUE, where="stok > 0")
+
+
+def test_a_list_can_be_as_long_as_the_catalogue_allows(spark):
+    wide = pd.DataFrame(
+        {"user_id": [n % 40 for n in range(1500)], "item_id": range(1500), "rating": [n % 5 for n in range(1500)]}
+    )
+    found = rs.recommend(rs.Baseline().fit(wide), wide, top=2000, users=[0])
+    assert sorted(found.item_id) == [n for n in range(1500) if n % 40]
+
+
+def test_similar_items_are_of_the_same_camp(run, model, write, tmp_path):
+    model.save(tmp_path / "model")
+    assert run("similar", tmp_path / "model", "--top", 5, "--out", tmp_path / "like.csv").json["rows"] == 300
+    found = pd.read_csv(tmp_path / "like.csv")
+    assert ((found.item_id % 2 == found.similar_item_id % 2) & (found.item_id != found.similar_item_id)).all()
+    one = ["similar", tmp_path / "model", "--items", write(CATALOGUE.to_csv(index=False)), "--item"]
+    assert f"Film {found[found.item_id == 7].similar_item_id.iloc[0]} " in run(*one, 7, as_json=False).out
+    assert "its id" in run(*one, "Film 7").error
+    assert "--lists" in run("similar", FIXTURES / "format-1/baseline", "--item", "Peter Rabbit").error
+
+
+def test_clicks_go_through_every_command_but_score(run, write, tmp_path):
+    clicks, model = (
+        write(pd.concat([RATINGS, RATINGS.head(9)]).drop(columns="rating").to_csv(index=False)),
+        tmp_path / "m",
+    )
+    assert "--implicit" in run("train", clicks, "--out", model).error
+    result = run("evaluate", clicks, "--implicit", "--report", tmp_path / "page.html").json
+    own = result["models"]["implicit"]["test"]
+    assert (own["against_yardstick"]["real"], own["ndcg"] > 1.5 * result["popularity"]["ndcg"]) == (True, True)
+    assert f"{own['ndcg']:.3f}" in (tmp_path / "page.html").read_text()
+    assert run("train", clicks, "--implicit", "--out", model).json["input"]["duplicates"] == 9
+    assert {
+        int(row["item_id"]) % 2
+        for row in run("recommend", model, "--ratings", clicks, "--user", 4).json["recommendations"]
+    } == {0}
+    assert "no ratings to predict" in run("score", model, clicks, "--out", tmp_path / "scores").error
+    for _ in range(2):
+        night = run("nightly", clicks, "--implicit", "--out", tmp_path / "root", as_json=False)
+    assert (night.status, "ndcg_against_live" in night.out, "No report" in night.err) == (0, True, False)
+    assert len(run("similar", tmp_path / "root", "--item", 4).json["similar"]) == 10
+
+
+@pytest.mark.slow
+@pytest.mark.only("sail")
+@pytest.mark.parametrize(("name", "popularity", "target"), [("ml-2018", 0.154, 0.305), ("tweetings", 0.114, 0.14)])
+def test_ndcg_with_every_fifth_row_held_out(run, data, tmp_path, name, popularity, target):
+    source = data / PUBLIC[name]
+    found = run("evaluate", source, "--test", every_fifth(source, tmp_path), "--top=10", "--model=factors").json
+    assert found["popularity"]["ndcg"] == pytest.approx(popularity, abs=1e-3)
+    assert min(model["test"]["ndcg"] for model in found["models"].values()) >= target
+
+
+@pytest.mark.slow
+@pytest.mark.only("sail")
+def test_ndcg_on_later_ratings(spark, data):
+    ratings, own, trending, users = public_ratings(data, "tweetings").sort_values("timestamp", kind="stable"), 0, 0, 0
+    for cut in range(90_000, 100_000, 2000):
+        found = rs.compare(ratings.head(cut), ["regularized"], test=ratings.iloc[cut : cut + 2000], top=10)
+        own += found.models["regularized"].test.lists.ndcg * found.trending.users
+        trending, users = trending + found.trending.ndcg * found.trending.users, users + found.trending.users
+    assert (own / users >= 0.123, trending / users) == (True, pytest.approx(0.109, abs=2e-3)), own / users
