@@ -5,7 +5,15 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 HAS_JAVA := $(BIN)/python -c "import sys; from recsys_spark.engine.jvm import has_java; sys.exit(not has_java())"
 COMPAT_VERSIONS ?= 3.5.10 4.3.0
 
-.PHONY: run install test test-quick test-sail test-spark test-compat lint dist bench clean
+# What local Spark does in its own way, and what is likeliest to differ in another version of Spark.
+LOCAL_TESTS := tests/engine/test_backend.py tests/read/test_plain_files.py tests/read/test_repeats_and_times.py \
+	tests/models/test_worked_example.py tests/ranking/test_ranker.py
+COMPAT_TESTS ?= tests
+STORAGE := RECSYS_STORAGE_DIR=$(CURDIR)/.storage
+SKIPPED := printf '\n%s\n\n' '******** NO JAVA: EVERY SPARK TEST WAS SKIPPED. Install Java 17 or later. ********' >&2; \
+	test -z "$$CI"
+
+.PHONY: run install test test-quick test-sail test-spark test-local test-storage test-compat lint dist bench clean
 
 run: $(VENV)/.installed
 	@$(BIN)/recsys-spark evaluate $(if $(RATINGS),"$(RATINGS)",examples/ratings.csv --test examples/test.csv) $(ARGS)
@@ -26,7 +34,7 @@ $(VENV)/.developing: $(VENV)/.installed
 	@$(INSTALL) --editable ".[test,lint]"
 	@touch $@
 
-test: test-sail test-spark
+test: test-spark test-sail test-local
 
 test-quick: $(VENV)/.developing
 	$(BIN)/pytest -q --engine sail -m "not slow" $(ARGS)
@@ -35,18 +43,31 @@ test-sail: $(VENV)/.developing
 	$(BIN)/pytest -q --engine sail $(ARGS)
 
 test-spark: $(VENV)/.developing
-	@if $(HAS_JAVA); then $(BIN)/pytest -q --engine spark $(ARGS); else \
-		printf '\n%s\n\n' '******** NO JAVA: EVERY SPARK TEST WAS SKIPPED. Install Java 17 or later. ********' >&2; \
-		test -z "$$CI"; fi
+	@if $(HAS_JAVA); then $(BIN)/pytest -q --engine spark --backend cluster $(ARGS); else $(SKIPPED); fi
+
+test-local: $(VENV)/.developing
+	@if $(HAS_JAVA); then $(BIN)/pytest -q --engine spark $(LOCAL_TESTS) $(ARGS); else $(SKIPPED); fi
+
+.storage/installed: tests/storage/install.sh | $(VENV)/.developing
+	$< .storage $(BIN)/python
+
+test-storage: .storage/installed .venv-3.5.10/.installed
+	$(STORAGE) $(BIN)/pytest -q --engine sail -m storage $(ARGS)
+	$(STORAGE) $(BIN)/pytest -q --engine spark -m storage $(ARGS)
+	$(STORAGE) .venv-3.5.10/bin/pytest -q --engine spark -m storage -k iceberg_on_spark
 
 test-compat: $(COMPAT_VERSIONS:%=test-compat-%)
 
 # The oldest PySpark goes with the oldest NumPy, pandas and Arrow that we declare.
-test-compat-%:
+.PRECIOUS: .venv-%/.installed
+.venv-%/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv-$*
 	.venv-$*/bin/python -m pip install --quiet --editable ".[report,excel,test]" "pyspark[connect]==$*" \
-		$(if $(filter 3.%,$*),"numpy==1.26.*" "pandas==2.2.*" "pyarrow==15.*" "click==8.2.*")
-	.venv-$*/bin/pytest -q --engine spark -m "not slow" $(ARGS)
+		$(if $(filter 3.%,$*),"numpy==1.26.*" "pandas==2.2.*" "pyarrow==15.*" "scipy==1.11.*" "click==8.2.*")
+	touch $@
+
+test-compat-%: .venv-%/.installed
+	.venv-$*/bin/pytest -q --engine spark -m "not slow" $(COMPAT_TESTS) $(ARGS)
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .
@@ -63,8 +84,8 @@ dist: $(VENV)/.installed
 	.venv-peers/bin/python -m pip install --quiet --requirement $<
 	@touch $@
 
-bench: install .venv-peers/.installed
+bench: $(VENV)/.installed .venv-peers/.installed
 	$(BIN)/python -m benchmarks $(SUITES)
 
 clean:
-	rm -rf .venv .venv-* build dist *.egg-info benchmarks/data
+	rm -rf .storage .venv .venv-* build dist *.egg-info benchmarks/data

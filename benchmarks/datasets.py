@@ -1,8 +1,6 @@
 """The benchmark inputs. Each is made on first use, and kept in RECSYS_BENCH_DIR or benchmarks/data."""
 
-import gzip
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -29,11 +27,6 @@ def _long_ids(size: Size) -> Tables:
         yield table.set_column(0, "userId", text(table[0])).set_column(1, "movieId", text(table[1]))
 
 
-def _time_order(size: Size) -> Tables:
-    whole = pa.concat_tables(chunks(size)).sort_by("timestamp")
-    return (whole.slice(start, 1_000_000) for start in range(0, len(whole), 1_000_000))
-
-
 def _skewed(size: Size) -> Tables:
     """One user has a twenty-fifth of the ratings, and one item an eighth."""
     users, items = size.ratings // 8, size.ratings // 25
@@ -56,7 +49,6 @@ def _repeated(size: Size) -> Tables:
 SHAPES: dict[str, Callable[[Size], Tables]] = {
     "": chunks,
     "text-ids": _long_ids,
-    "time": _time_order,
     "many-users": lambda size: chunks(Size(size.ratings, size.ratings // 5, size.items)),
     "many-items": lambda size: chunks(Size(size.ratings, size.users, size.ratings // 25)),
     "skewed": _skewed,
@@ -80,23 +72,6 @@ def _write(size: Size, tables: Tables, kind: str, path: Path) -> None:
                 writer.write_table(table)
     elif kind == "csv":
         _write_csv(tables, path)
-    elif kind == "csv.gz":
-        _write_csv(tables, plain := path.with_suffix(".plain"))
-        with plain.open("rb") as source, gzip.open(path, "wb", compresslevel=1) as target:
-            shutil.copyfileobj(source, target)
-        plain.unlink()
-    elif kind == "jsonl":
-        for table in tables:
-            table.to_pandas().to_json(path, orient="records", lines=True, mode="a")
-    elif kind == "xlsx":
-        with path.open("wb") as file:
-            pa.concat_tables(tables).to_pandas().to_excel(file, index=False)
-    elif kind == "matrix.csv":  # 5,000 items, a fifth of the cells rated
-        cells = np.random.default_rng(0).integers(1, 26, (size.ratings // 1000, 5000), dtype=np.int8)
-        words = np.array(["", *"12345", *[""] * 20], dtype=object)
-        with path.open("w") as file:
-            file.write(",".join(["user", *(f"film {number}" for number in range(5000))]) + "\n")
-            file.writelines(f"u{user},{','.join(words[row])}\n" for user, row in enumerate(cells))
     else:  # a folder of a thousand files
         path.mkdir()
         whole = pa.concat_tables(tables)
@@ -115,15 +90,35 @@ def dataset(size: str, kind: str = "parquet", shape: str = "") -> Path:
     return path
 
 
-def public_split(name: str) -> tuple[Path, Path]:
-    """Train and test files of a set in RECSYS_DATA_DIR, with every fifth row held out."""
-    source, names = Path(os.environ["RECSYS_DATA_DIR"], name), ["userId", "movieId", "rating", "timestamp"]
+def newcomers(ratings: Path) -> Path:
+    """The ratings of one user in a hundred, under new ids."""
+    if not (path := ratings.with_name(f"{ratings.stem}-newcomers.parquet")).exists():
+        rows = pd.read_parquet(ratings).query("userId % 100 == 0")
+        rows.assign(userId=-rows.userId).to_parquet(path, index=False)
+    return path
+
+
+def public_splits(source: Path, later: list[tuple[float, float]]) -> Iterator[tuple[Path, Path]]:
+    """Train and test files: with every fifth row held out, and then with each `later` span of the ratings by time."""
     if source.suffix == ".csv":
         ratings = pd.read_csv(source)
     else:
-        ratings = pd.read_csv(source, sep="::", names=names, engine="python")
+        ratings = pd.read_csv(
+            source,
+            sep="::",
+            names=["userId", "movieId", "rating", "timestamp"],
+            engine="python",
+            dtype={"movieId": str},
+        )
+    ordered, paths = (
+        ratings.sort_values("timestamp", kind="stable"),
+        (FOLDER / "train.parquet", FOLDER / "test.parquet"),
+    )
+    sides = [(ratings[ratings.index % 5 != 4], ratings[ratings.index % 5 == 4])]
+    for start, end in ((round(share * len(ratings)) for share in span) for span in later):
+        sides.append((ordered[:start], ordered[start:end]))
     FOLDER.mkdir(parents=True, exist_ok=True)
-    train, test = (FOLDER / f"{source.parent.name}-{side}.parquet" for side in ("train", "test"))
-    ratings[ratings.index % 5 != 4].to_parquet(train, index=False)
-    ratings[ratings.index % 5 == 4].to_parquet(test, index=False)
-    return train, test
+    for train, test in sides:
+        train.to_parquet(paths[0], index=False)
+        test.to_parquet(paths[1], index=False)
+        yield paths

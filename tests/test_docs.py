@@ -14,7 +14,7 @@ import recsys_spark as rs
 from recsys_spark.workflows.settings import SECTIONS
 from tests.support import PROJECT, synthetic
 
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *sorted((PROJECT / "docs").glob("*.md"))]
 WITH_EXAMPLES = [path for path in sorted((PROJECT / "recsys_spark").rglob("*.py")) if ">>>" in path.read_text()]
 
 
@@ -72,3 +72,8 @@ def test_every_setting_is_documented():
         for field in fields(kind)
         if f"`{name}.{field.name}`" not in page
     ] == []
+
+
+def test_every_public_name_is_in_the_reference():
+    page = (PROJECT / "docs/library.md").read_text()
+    assert [name for name in rs.__all__ if not re.search(f"`{name}[`(]", page)] == []

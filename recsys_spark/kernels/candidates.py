@@ -19,6 +19,7 @@ NAMES = (*COMMON, *PERSONAL, *(f"log {name}" for name in PERSONAL))
 SHARED, OWN = 1024, 100  # how many candidates of each kind
 RECENT_HALF_LIFE = 5  # in a user's own items
 CELLS = 1 << 18
+STRIDE = 2_654_435_761  # odd, and above any item's number
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,10 @@ class ItemIndex:
 
 def is_among(rows: Array, columns: Array, among_rows: Array, among_columns: Array) -> Array:
     """Whether each (row, column) is one of some others."""
-    keys = np.append(np.sort(among_rows.astype(np.int64) << 32 | among_columns), np.iinfo(np.int64).max)
-    wanted = rows.astype(np.int64) << 32 | columns
-    return keys[np.searchsorted(keys, wanted)] == wanted
+    keys, wanted = among_rows.astype(np.int64) * STRIDE + among_columns, rows.astype(np.int64) * STRIDE + columns
+    # A table of low bits rules out most, far sooner than a search would.
+    is_taken = np.zeros(1 << (8 * len(keys)).bit_length(), bool)
+    is_taken[keys & len(is_taken) - 1] = True
+    found, keys = is_taken[wanted & len(is_taken) - 1], np.append(np.sort(keys), np.iinfo(np.int64).max)
+    found[found] = keys[np.searchsorted(keys, wanted[found])] == wanted[found]
+    return found

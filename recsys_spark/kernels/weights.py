@@ -12,7 +12,7 @@ from recsys_spark.kernels.candidates import NAMES, ItemIndex, is_among
 PRIOR = np.array([0.0, 0.05, 0.25, 0.25, 1.0, 0.0, 0.0, 0.0, 0.4, 0.4, 0.2, 0.3, 0.1])
 RIDGE = 1.0
 LATEST_SHARE, HASHED_SHARE = 0.05, 0.1
-MOST_USERS, MOST_RATINGS = 2500, 2_000_000
+MOST_USERS, MOST_RATINGS = 2500, 1_200_000
 STEPS = 12
 
 

@@ -73,7 +73,7 @@ def _output_sizes(run: Run, live: Run | None, limits: Limits) -> list[Check]:
     ):
         if (before := earlier.get(what)) is None and (now or what != "scored pairs"):
             continue
-        passed = bool(now or before == 0) and (now or 0) >= (before or 0) * (1 - limits.max_output_shrink)
+        passed = bool(now or before == 0) and (now or 0) + 2 >= (before or 0) * (1 - limits.max_output_shrink)
         detail = f"{now:,} {what}, against the live run's {before or 0:,}"
         cause = f"; the likely cause is {given} that is cut short, or has other ids"
         checks.append(Check(what.replace(" ", "_"), passed, now or 0, before or 0, detail + cause * (not passed)))

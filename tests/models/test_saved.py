@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import recsys_spark as rs
-from tests.support import FIXTURES
+from tests.support import EXAMPLE, FIXTURES
 
 RELEASED = FIXTURES / "format-1"
 PAIRS = pd.DataFrame({"user_id": ["Alice", "Bob", "Zoe"], "item_id": ["Ocean’s 8", "Peter Rabbit", "Peter Rabbit"]})
@@ -38,6 +38,9 @@ def test_a_nightly_root_in_format_1_still_opens(run, tmp_path):
     assert run("show", root).json["model"] == "regularized"
     run("rollback", root)
     assert run("show", root).json["model"] == "baseline"
+    assert run("recommend", root, "--user", "Bob").json["rows"] == 2
+    night = run("nightly", EXAMPLE, "--out", root, "--model=baseline").json
+    assert (night["status"], "users_kept" in {check["name"] for check in night["checks"]}) == ("published", True)
 
 
 def edit_manifest(**changes):
@@ -75,3 +78,26 @@ def test_show_prints_the_mean_and_the_biases(run):
     assert {row["user_id"]: row["bias"] + 3.52 for row in shown["user_biases"]} == pytest.approx(expected)
     text = run("show", RELEASED / "baseline", "--limit", 4, as_json=False).out
     assert all(words in text for words in ("3.52", "-1.2700", "(1 more)"))
+
+
+@pytest.mark.parametrize("name", ["factors", "nightly"])
+def test_format_2_opens_with_all_that_intervals_and_newcomers_need(spark, name):
+    folder = FIXTURES / "format-2" / name
+    model = rs.load_model(spark, folder)
+    folder = folder / "runs" / (folder / "CURRENT").read_text().strip() / "model" if name == "nightly" else folder
+    found = model.predict(PAIRS, interval=0.5)
+    assert list(found.prediction) == pytest.approx(list(by_hand(folder)))
+    assert (found.low < found.high).all()
+    assert model.fold_in(PAIRS.tail(1).assign(rating=1)).predict(PAIRS).prediction[2] < found.prediction[2]
+
+
+def test_format_2_keeps_periods_attributes_rankers_and_records(spark, run):
+    stored = FIXTURES / "format-2"
+    periods = pd.read_parquet(stored / "temporal/periods").query("user_id == '1' and start <= 1e9 / 60")
+    pairs = pd.DataFrame({"user_id": 1, "item_id": [11], "timestamp": 10**9})  # an item with no ratings
+    temporal = rs.load_model(spark, stored / "temporal")
+    assert temporal.predict(pairs, explain=True).period_term[0] == pytest.approx(periods.bias.sum()) != 0
+    assert (temporal.summary.attributes, temporal.items.count()) == (["genres"], 12)
+    assert len(run("similar", stored / "implicit", "--item", "Peter Rabbit").json["similar"]) == 6 - 1
+    assert run("history", stored / "nightly").json["runs"][1]["new"]["ratings"] == 25 - 23
+    assert run("recommend", stored / "nightly", "--user", "Zoe").json["rows"] == 6

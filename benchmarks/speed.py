@@ -1,0 +1,98 @@
+"""The tables of timings. Each yields its heading, and then its rows."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from benchmarks.datasets import SHAPES, dataset, newcomers
+from benchmarks.timing import PEER_PYTHON, Timing, fresh, ours, paired, peer, submit, timed
+
+Rows = Iterator[Sequence[object]]
+RANK_32 = ["--model=factors", "--set=factors.rank=32"]
+COMPARED = "Job", "Peer", "Its seconds", "Ours", "Ratio", "Runs"
+SETTINGS = {"cluster": "Two executors", "spark": "Local Spark", "sail": "Sail", "library-sail": "Library, Sail"}
+
+
+def _compared(job: str, name: str, theirs: Timing, own: Timing) -> Sequence[object]:
+    return job, name, theirs, own, f"{theirs.seconds / own.seconds:.1f}x", own.runs
+
+
+def cluster() -> Rows:
+    yield COMPARED
+    for size, kind in (("25M", "parquet"), ("25M", "csv"), ("100M", "parquet")):
+        path = dataset(size, kind)
+        found = paired(submit("cluster", peer("textbook"), path), ours("cluster", "evaluate", path))
+        yield _compared(f"evaluate, {size} {kind}", "textbook job", *found)
+    path, als, model, lists = dataset("25M"), fresh("als"), fresh("model"), fresh("scratch")
+    fit, own_fit, with_ranker = paired(
+        submit("cluster", peer("mllib"), "train", path, als),
+        ours("cluster", "train", path, *RANK_32, "--out", lists),
+        ours("cluster", "train", path, *RANK_32, "--lists", "--overwrite", "--out", model),
+    )
+    yield _compared("train `factors`, 25M", "MLlib ALS", fit, own_fit)
+    recommend = ours("cluster", "recommend", model, "--ratings", path, "--out", lists)
+    top, own_top, by_rating = paired(
+        submit("cluster", peer("mllib"), "recommend", als, lists), recommend, [*recommend, "--rank-by=rating"]
+    )
+    yield _compared("Top 10 from a saved ranker", "`recommendForAllUsers`", top, own_top)
+    yield _compared("Top 10 by rating", "`recommendForAllUsers`", top, by_rating)
+    sums = [replace(a, seconds=a.seconds + b.seconds) for a, b in ((fit, top), (with_ranker, own_top))]
+    yield _compared("Ratings to lists, as two jobs", "MLlib's two", *sums)
+
+
+def one_machine() -> Rows:
+    yield COMPARED
+    for size in ("25M", "100M"):
+        path = dataset(size)
+        textbook, spark = paired(submit("spark", peer("textbook"), path), ours("spark", "evaluate", path))
+        yield _compared(f"evaluate, {size}, Spark", "textbook job", textbook, spark)
+        pandas, sail = paired([sys.executable, peer("pandas_baseline"), path], ours("sail", "evaluate", path))
+        yield _compared(
+            f"evaluate, {size}, Sail, in {sail.gigabytes:.1f} GB", f"pandas, in {pandas.gigabytes:.1f} GB", pandas, sail
+        )
+    path, model, out = dataset("25M"), fresh("model"), fresh("scratch")
+    lenskit, own = paired([PEER_PYTHON, peer("lenskit_mf"), path], ours("sail", "evaluate", path, *RANK_32))
+    yield _compared(
+        f"evaluate `factors`, 25M, Sail: RMSE {own.rmse('factors'):.4f}", f"LensKit: {lenskit.rmse():.4f}", lenskit, own
+    )
+    factors, temporal, folded = paired(
+        ours("sail", "train", path, "--model=factors", "--overwrite", "--out", model),
+        ours("sail", "train", path, "--model=temporal", "--out", out),
+        ours("sail", "score", model, new := newcomers(path), "--ratings", new, "--out", out),
+    )
+    yield _compared("train `temporal`, 25M, Sail", "our `factors`", factors, temporal)
+    yield _compared("Fold in and score 1% more users, Sail", "our retrain", factors, folded)
+
+
+def commands() -> Rows:
+    yield "Ratings", "Setting", "evaluate", "train --lists", "score", "recommend", "similar", "nightly"
+    for size, setting in [*(("100k", each) for each in SETTINGS), ("2.5M", "sail"), ("25M", "sail")]:
+        path, model, out = dataset(size), fresh("model"), fresh("scratch")
+        steps = [
+            ["evaluate", path, "--model=regularized"],
+            ["train", path, "--model=regularized", "--lists", "--out", model],
+            ["score", model, path, "--out", out],
+            ["recommend", model, "--ratings", path, "--out", out],
+            ["similar", model, "--out", out],
+            ["nightly", path, "--out", out],
+        ]
+        yield size, SETTINGS[setting], *[timed(ours(setting, str(command), *rest)) for command, *rest in steps]
+
+
+def shapes() -> Rows:
+    yield "Shape", "evaluate, 25M", "nightly, 2.5M"
+    for name in [*SHAPES, "1000-parquet"]:
+        large, small = (
+            dataset(size, shape=name) if name in SHAPES else dataset(size, name) for size in ("25M", "2.5M")
+        )
+        yield (
+            name or "usual",
+            timed(ours("sail", "evaluate", large)),
+            timed(ours("sail", "nightly", small, "--out", fresh("scratch"))),
+        )
+
+
+def limits() -> Rows:
+    found = timed(ours("spark", "nightly", dataset("100M"), "--out", fresh("scratch")))
+    yield "Ratings", "Seconds", *found.result["timings"]
+    yield "100M", found, *[f"{seconds:.1f}" for seconds in found.result["timings"].values()]
