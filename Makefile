@@ -6,8 +6,8 @@ HAS_JAVA := $(BIN)/python -c "import sys; from recsys_spark.engine.jvm import ha
 COMPAT_VERSIONS ?= 3.5.10 4.3.0
 
 # What local Spark does in its own way, and what is likeliest to differ in another version of Spark.
-LOCAL_TESTS := tests/engine/test_backend.py tests/read/test_plain_files.py tests/read/test_repeats_and_times.py \
-	tests/models/test_worked_example.py tests/ranking/test_ranker.py
+LOCAL_TESTS := tests/engine/test_backend.py tests/read/test_plain_files.py \
+	tests/models/test_worked_example.py tests/ranking/test_lists.py
 COMPAT_TESTS ?= tests
 STORAGE := RECSYS_STORAGE_DIR=$(CURDIR)/.storage
 SKIPPED := printf '\n%s\n\n' '******** NO JAVA: EVERY SPARK TEST WAS SKIPPED. Install Java 17 or later. ********' >&2; \

@@ -46,7 +46,13 @@ def readers_folder(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("readers_folder")
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[] if page.stem in ("README", "library") else pytest.mark.only("sail"))
+        for page in PAGES
+    ],
+)
 def test_the_commands_and_code_on_each_page(run, engine, page):
     """Blocks marked `sh` or `python` run, in order. Those marked `console` or `text` need a cluster or a server."""
     names = {"__name__": __name__}

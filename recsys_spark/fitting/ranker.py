@@ -99,7 +99,7 @@ class Ranker:
     @staticmethod
     def from_table(table: pa.Table, weights: dict[str, float]) -> "Ranker":
         def array(column: pa.ChunkedArray) -> Array:
-            is_nested = pa.types.is_nested(column.type)
+            is_nested = column.type.num_fields > 0
             return np.asarray(pc.list_flatten(column)).reshape(len(column), -1) if is_nested else np.asarray(column)
 
         return Ranker(

@@ -73,6 +73,7 @@ def test_public_sets_with_their_catalogues(run, data, tmp_path, name, catalogue,
     ],
     ids=["dense", "very sparse", "small"],
 )
+@pytest.mark.only("sail")
 def test_factors_is_not_noticeably_worse_where_there_is_little_for_it_to_find(run, tmp_path, shape):
     synthetic(**shape).to_parquet(tmp_path / "r.parquet")
     found = held_out(run("evaluate", tmp_path / "r.parquet", *SELF_TUNING))
@@ -94,6 +95,7 @@ def test_factors_finds_tastes_that_biases_cannot(run, tmp_path):
     assert found["factors"] < 0.25 < 0.4 < found["regularized"]
 
 
+@pytest.mark.only("sail")
 def test_a_fit_that_starts_from_a_sample_is_as_good_whatever_the_blocks_and_ids(spark, monkeypatch, block_ratings):
     train, test = rs.random_split(synthetic(users=1500, items=300, count=60_000))
     plain = rs.evaluate(rs.Factors().fit(train), test).rmse

@@ -93,7 +93,7 @@ def test_format_2_opens_with_all_that_intervals_and_newcomers_need(spark, name):
 
 def test_format_2_keeps_periods_attributes_rankers_and_records(spark, run):
     stored = FIXTURES / "format-2"
-    periods = pd.read_parquet(stored / "temporal/periods").query("user_id == '1' and start <= 1e9 / 60")
+    periods = pd.read_parquet(stored / "temporal/periods").query("user_id == 1 and start <= 1e9 / 60")
     pairs = pd.DataFrame({"user_id": 1, "item_id": [11], "timestamp": 10**9})  # an item with no ratings
     temporal = rs.load_model(spark, stored / "temporal")
     assert temporal.predict(pairs, explain=True).period_term[0] == pytest.approx(periods.bias.sum()) != 0

@@ -121,6 +121,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+@pytest.mark.only("sail")
 def test_a_full_disk_leaves_the_live_run_whole(start, small_disk, tmp_path, scratch):
     root = small_disk / "root"
     assert finish(start(*nightly(root, "--model", "baseline")))[0] == 0

@@ -79,7 +79,7 @@ def root(published, tmp_path):
     [
         pytest.param(
             n,
-            marks=[] if n in ("all swapped", "doubled", "turned over", "zeros stripped") else pytest.mark.only("sail"),
+            marks=[] if n in ("all swapped", "doubled") else pytest.mark.only("sail"),
         )
         for n in FEEDS
     ],

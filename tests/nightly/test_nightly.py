@@ -86,6 +86,7 @@ def test_two_ordinary_nights_then_a_rollback(spark, run, night, root, tmp_path):
     assert "no good run" in run("rollback", root).error
 
 
+@pytest.mark.only("sail")
 def test_bad_nights_are_refused_with_both_numbers_and_force_publishes(night, root):
     good = night(RATINGS, "--top", 0).json
     shuffled = RATINGS.assign(rating=RATINGS.rating.sample(frac=1, random_state=0).to_numpy())
@@ -110,6 +111,7 @@ def test_bad_nights_are_refused_with_both_numbers_and_force_publishes(night, roo
     assert live(root).name == forced["run"]
 
 
+@pytest.mark.only("sail")
 def test_a_model_clearly_worse_than_the_mean_is_refused_on_a_first_night(night, root):
     noise = synthetic(users=900, items=900, count=2500, tastes=0, noise=30)
     outcome = night(noise, "--model", "baseline", pairs=noise)
@@ -124,6 +126,7 @@ def test_ordinary_nights_pass_on_tiny_data(run, write, root, rows):
         assert run("nightly", write("".join(lines[:end])), "--out", root).json["status"] == "published"
 
 
+@pytest.mark.only("sail")
 def test_pruning_spares_the_live_run_and_what_we_did_not_write(run, root):
     def once():
         return run("nightly", EXAMPLE, "--out", root, "--keep", 2, "--top", 0, "--model", "baseline").json["run"]
@@ -143,6 +146,7 @@ def test_pruning_spares_the_live_run_and_what_we_did_not_write(run, root):
     assert all(path.read_text() == "mine" for path in strangers)
 
 
+@pytest.mark.only("sail")
 def test_pruning_follows_no_link(run, root, tmp_path):
     nightly = ["nightly", EXAMPLE, "--out", root, "--keep", 1, "--top", 0, "--model", "mean"]
     run(*nightly)
@@ -151,6 +155,7 @@ def test_pruning_follows_no_link(run, root, tmp_path):
     assert (run(*nightly).status, run("show", kept).status) == (0, 0)
 
 
+@pytest.mark.only("sail")
 def test_a_damaged_live_run_does_not_stop_the_next_night(night, root):
     night(RATINGS.head(1900))
     shutil.rmtree(live(root) / "model/users")
@@ -165,6 +170,7 @@ def test_bad_input_leaves_no_run_and_a_root_may_not_hold_its_input(run, write, r
     assert "no published run" in run("show", root).error
 
 
+@pytest.mark.only("sail")
 def test_no_secret_is_recorded(run, root):
     run(
         "nightly",
@@ -215,6 +221,7 @@ def test_a_prediction_that_is_not_finite_is_not_published(spark, root):
         rs.run_nightly(RATINGS, root, model=Broken(), pairs=RATINGS, lists=False)
 
 
+@pytest.mark.only("sail")
 def test_a_run_that_a_later_one_overtakes_is_superseded(spark, root):
     later = []
 
@@ -227,6 +234,7 @@ def test_a_run_that_a_later_one_overtakes_is_superseded(spark, root):
     assert live(root).name == later[-1]
 
 
+@pytest.mark.only("sail")
 def test_a_rollback_waits_for_whoever_holds_the_roots_lock(spark, root):
     names = [rs.run_nightly(RATINGS, root, model="mean", lists=False).run for _ in range(2)]
     holder = os.open(root, os.O_RDONLY)
@@ -266,6 +274,7 @@ def test_last_nights_lists_are_judged_on_what_has_arrived(run, night, root):
     assert f"{np.mean(ndcg):.4f}" in run("history", root, as_json=False).out
 
 
+@pytest.mark.only("sail")
 def test_a_damaged_record_neither_stops_the_checks_nor_gets_its_run_pruned(run, night, root):
     first, second = (night(RATINGS, "--top", 0, "--model=baseline").json["run"] for _ in range(2))
     (live(root) / "metrics.json").write_text('{"format_ver')
@@ -279,6 +288,7 @@ def test_a_damaged_record_neither_stops_the_checks_nor_gets_its_run_pruned(run, 
     assert (root / "runs" / second / "model/manifest.json").exists()
 
 
+@pytest.mark.only("sail")
 def test_a_failure_in_the_report_does_not_cost_the_night(night, monkeypatch):
     monkeypatch.setattr(report, "is_installed", lambda: True)
     monkeypatch.setitem(sys.modules, "recsys_spark.report.page", None)

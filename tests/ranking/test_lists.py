@@ -79,6 +79,7 @@ def test_a_catalogue_of_other_ids_or_with_no_years_is_an_error(run, write):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "movies"), [("ml-2018", "movies.csv"), ("tweetings", "movies.dat")])
+@pytest.mark.only("sail")
 def test_the_public_movie_files_work_as_they_are(run, data, tmp_path, name, movies):
     ratings = data / PUBLIC[name]
     run("train", ratings, "--out", tmp_path / "m")

@@ -98,7 +98,7 @@ def commands(engine, tmp_path):
 @pytest.fixture(scope="session")
 def hdfs(installed, tmp_path_factory):
     """The address of a name node with one data node, and its shell."""
-    folder, port, data_port = tmp_path_factory.mktemp("hdfs"), free_port(), free_port()
+    folder, port = tmp_path_factory.mktemp("hdfs"), free_port()
     for name in ("hdfs", "datanode", "static"):
         (folder / "webapps" / name).mkdir(parents=True)
     address = f"hdfs://127.0.0.1:{port}"
@@ -107,17 +107,17 @@ def hdfs(installed, tmp_path_factory):
         "hadoop.tmp.dir": folder / "data",
         "dfs.replication": 1,
         "dfs.datanode.hostname": "127.0.0.1",
-        "dfs.datanode.address": f"127.0.0.1:{data_port}",
         "dfs.namenode.datanode.registration.ip-hostname-check": "false",
         **{
-            f"dfs.{name}": f"127.0.0.1:{free_port()}"
-            for name in ("namenode.http-address", "datanode.ipc.address", "datanode.http.address")
+            f"dfs.{name}": "127.0.0.1:0"
+            for name in ("namenode.http-address", "datanode.address", "datanode.ipc.address", "datanode.http.address")
         },
     }
     listed = "".join(
         f"<property><name>{name}</name><value>{value}</value></property>" for name, value in properties.items()
     )
-    (folder / "core-site.xml").write_text(f"<configuration>{listed}</configuration>")
+    for name in ("core-site.xml", "hdfs-site.xml"):  # HDFS's defaults, which listen everywhere, override the first
+        (folder / name).write_text(f"<configuration>{listed}</configuration>")
 
     def java(name, *arguments):
         return [
@@ -136,6 +136,6 @@ def hdfs(installed, tmp_path_factory):
     subprocess.run(java("hdfs.server.namenode.NameNode", "-format", "-force"), check=True, capture_output=True)
     with ExitStack() as running:
         running.enter_context(serving(java("hdfs.server.namenode.NameNode"), port, folder))
-        running.enter_context(serving(java("hdfs.server.datanode.DataNode"), data_port, folder))
+        running.enter_context(serving(java("hdfs.server.datanode.DataNode"), port, folder))
         assert any(shell("-put", "-f", folder / "core-site.xml", "/ready").returncode == 0 for _ in range(30))
         yield address, shell

@@ -173,6 +173,7 @@ def test_iceberg_on_spark(commands, installed, tmp_path):
         "spark.sql.catalog.lake.warehouse" = "{tmp_path}/warehouse"
     """)
     model = PROJECT / "tests/fixtures/format-1/baseline"
+    (tmp_path / "warehouse/db").mkdir(parents=True)
     for target, source in ((f"table:iceberg.`{tmp_path}/t`", tmp_path / "t"), ("table:lake.db.t", "table:lake.db.t")):
         first, refused, replaced, read = commands(
             config,

@@ -151,7 +151,14 @@ class HadoopFiles(Files):
     def children(self, path: str) -> list[Entry]:
         if not self._system.exists(where := self._path(path)):
             return []
-        statuses = _STATUS.findall(self._jvm.java.util.Arrays.toString(self._system.listStatus(where)))
+        # As one string, since each call through Py4J is slow.
+        as_text = self._jvm.org.apache.commons.lang3.ArrayUtils.toString
+        statuses = _STATUS.findall(as_text(listed := self._system.listStatus(where)))
+        if len(statuses) != len(listed) or not all("/" in status[0] for status in statuses):  # as a mount prints them
+            statuses = [
+                (each.getPath().toString(), str(each.isDirectory()).lower(), each.getLen(), each.getModificationTime())
+                for each in listed
+            ]
         entries = [
             Entry(f"{path}/{own.rpartition('/')[2]}", kind == "true", int(size or 0), int(time) / 1000)
             for own, kind, size, time in statuses
