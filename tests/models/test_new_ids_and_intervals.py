@@ -34,11 +34,11 @@ def test_folding_in_on_movielens(spark, data, name):
     assert gain_of_folding_in(MODELS[name](), ratings, ratings.user_id % 5 == 0) >= 0.9
 
 
-def test_score_folds_in_only_those_who_are_new(run, write, tmp_path):
-    newer = write(EXAMPLE.read_text() + "Peter Rabbit,Zoe,2\n")
+def test_score_folds_in_those_who_are_new_or_have_rated_more(run, write, tmp_path):
+    newer = write(EXAMPLE.read_text() + "Peter Rabbit,Zoe,2\nUp,Bob,5\n")
     pairs = write("user,item\nZoe,Peter Rabbit\nBob,Peter Rabbit\n", "pairs.csv")
     run("score", FIXTURES / "format-1/baseline", pairs, "--ratings", newer, "--explain", "--out", tmp_path / "s.csv")
-    assert list(pd.read_csv(tmp_path / "s.csv").user_bias) == pytest.approx([2 - 3.52, 2.25 - 3.52])
+    assert list(pd.read_csv(tmp_path / "s.csv").user_bias) == pytest.approx([2 - 3.52, (4 * 2.25 + 5) / 5 - 3.52])
     for flag in (["--ratings", newer], ["--interval", 0.9]):
         assert (
             "Train it again" in run("score", FIXTURES / "format-1/factors", pairs, *flag, "--out", tmp_path / "t").error
