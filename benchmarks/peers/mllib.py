@@ -26,3 +26,4 @@ else:  # a pair that ALS cannot score gets the mean, so that no row is dropped
     prediction = F.least(F.lit(high), F.greatest(F.lit(low), F.nanvl("prediction", F.lit(mean))))
     rmse = als.fit(train).transform(test).agg(F.sqrt(F.avg((prediction - F.col("rating")) ** 2))).collect()[0][0]
     print(json.dumps({"rmse": rmse}))
+spark.stop()

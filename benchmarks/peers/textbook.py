@@ -27,3 +27,4 @@ for name, side in {"train": train, "test": test}.items():
     result[f"mean_{name}"] = side.agg(F.sqrt(F.avg((F.col("rating") - mean) ** 2))).collect()[0][0]
     result[f"baseline_{name}"] = joined.agg(F.sqrt(F.avg((F.col("rating") - baseline) ** 2))).collect()[0][0]
 print(json.dumps({"rmse": result["baseline_test"], **result}))
+spark.stop()
