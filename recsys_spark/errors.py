@@ -1,6 +1,6 @@
 """The errors that we raise on purpose. Each says what is wrong, where, and what to do."""
 
-from recsys_spark.results import Run
+from recsys_spark.runs import Run
 
 
 class RecsysError(Exception):

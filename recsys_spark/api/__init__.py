@@ -19,7 +19,8 @@ from recsys_spark.models.mean import Implicit, Mean
 from recsys_spark.models.model import Model
 from recsys_spark.models.regularized import Regularized
 from recsys_spark.models.temporal import Temporal
-from recsys_spark.results import Evaluation, Metrics, Run
+from recsys_spark.results import Evaluation, Metrics
+from recsys_spark.runs import Run
 
 __all__ = [
     "Baseline",

@@ -26,7 +26,8 @@ from recsys_spark.nightly.run import Sides, nightly
 from recsys_spark.nightly.store import REFUSED, RunStore, model_folder
 from recsys_spark.read import ids
 from recsys_spark.read.sources import Frame, Input, as_input, from_pandas
-from recsys_spark.results import Evaluation, History, Metrics, RolledBack, Run
+from recsys_spark.results import Evaluation, Metrics
+from recsys_spark.runs import History, RolledBack, Run
 from recsys_spark.schema import ITEM, RANK, USER
 from recsys_spark.workflows import evaluate as evaluation
 from recsys_spark.workflows.job import Job

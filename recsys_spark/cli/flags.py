@@ -5,9 +5,10 @@ from typing import Any, get_args, get_type_hints
 
 import click
 
-from recsys_spark.settings import Sections
+from recsys_spark.settings import MODEL_NAMES, Sections
 
 Decorator = Callable[[Any], Any]
+MODEL_HELP = f"One of {', '.join(MODEL_NAMES)}."
 
 
 class Flag(click.Option):

@@ -9,15 +9,12 @@ from recsys_spark.report.wording import day, what_happened
 from recsys_spark.results import (
     Difference,
     Evaluation,
-    History,
     InputSummary,
     ListMetrics,
     ModelResult,
     ModelSummary,
     Recommended,
-    RolledBack,
     Row,
-    Run,
     Scored,
     Shown,
     Similar,
@@ -25,6 +22,7 @@ from recsys_spark.results import (
     Trained,
     TrainMetrics,
 )
+from recsys_spark.runs import History, RolledBack, Run
 
 _BREAKDOWNS = {"basis": "Known ids", "user_ratings": "User's ratings", "item_ratings": "Item's ratings"}
 _ACCOUNTING = "{rows:,} = {ratings:,} ratings + {missing:,} missing + {duplicates:,} repeated + {rejected:,} rejected"

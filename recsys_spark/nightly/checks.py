@@ -2,7 +2,7 @@
 
 import math
 
-from recsys_spark.results import Check, Run
+from recsys_spark.runs import Check, Run
 from recsys_spark.settings import Limits
 
 

@@ -22,7 +22,7 @@ from recsys_spark.ranking.index import Listable
 from recsys_spark.ranking.lists import ORDER, Targets, ranked
 from recsys_spark.read import ids
 from recsys_spark.read.ratings import Ratings
-from recsys_spark.results import Growth, OnNewer, Run
+from recsys_spark.runs import Growth, OnNewer, Run
 from recsys_spark.schema import IDS, ITEM, MICROS, RANK, RATING, USER
 from recsys_spark.settings import Ranking
 from recsys_spark.write.outputs import read_back

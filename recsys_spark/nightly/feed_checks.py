@@ -6,7 +6,7 @@ from statistics import median
 from recsys_spark.models.model import IMPLICIT
 from recsys_spark.nightly.drift import Drift, Fit
 from recsys_spark.nightly.store import PUBLISHED
-from recsys_spark.results import Check, History, Run
+from recsys_spark.runs import Check, History, Run
 from recsys_spark.schema import ITEM, USER
 from recsys_spark.settings import Limits
 

@@ -9,7 +9,8 @@ from recsys_spark.errors import InputError
 from recsys_spark.nightly.store import ROLLED_BACK, RunStore
 from recsys_spark.progress import log
 from recsys_spark.read import ids
-from recsys_spark.results import Publication, Recommended, RolledBack, Run
+from recsys_spark.results import Recommended
+from recsys_spark.runs import Publication, RolledBack, Run
 from recsys_spark.schema import BECAUSE, USER
 from recsys_spark.workflows.job import Job
 from recsys_spark.workflows.recommend import one_user, rows_of

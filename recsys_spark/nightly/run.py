@@ -27,7 +27,7 @@ from recsys_spark.ranking.lists import Targets, top_lists
 from recsys_spark.read import side_inputs
 from recsys_spark.read.side_inputs import Pairs
 from recsys_spark.read.sources import Input
-from recsys_spark.results import Check, Publication, PublishedLists, Run, ScoreCounts
+from recsys_spark.runs import Check, Publication, PublishedLists, Run, ScoreCounts
 from recsys_spark.schema import BASIS, ITEM, PREDICTION, USER
 from recsys_spark.version import __version__
 from recsys_spark.workflows.evaluate import page

@@ -15,7 +15,7 @@ from recsys_spark.engine.filesystems.base import Files
 from recsys_spark.errors import InputError, NewerFormat
 from recsys_spark.read.formats import parquet
 from recsys_spark.records import from_json, to_json
-from recsys_spark.results import History, Run, StoredRun
+from recsys_spark.runs import History, Run, StoredRun
 from recsys_spark.write.outputs import CONTENTS, MANIFEST
 
 FORMAT_VERSION = 2

@@ -6,7 +6,8 @@ import jinja2
 
 from recsys_spark.report import charts
 from recsys_spark.report.wording import what_happened
-from recsys_spark.results import Evaluation, Profile, Row, Run
+from recsys_spark.results import Evaluation, Profile, Row
+from recsys_spark.runs import Run
 from recsys_spark.version import __version__
 
 MOST_RUNS_SHOWN = 60

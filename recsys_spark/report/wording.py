@@ -2,7 +2,7 @@
 
 from datetime import date, timedelta
 
-from recsys_spark.results import Run
+from recsys_spark.runs import Run
 
 
 def day(micros: int | None) -> str | None:

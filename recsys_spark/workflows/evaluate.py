@@ -12,7 +12,8 @@ from recsys_spark.progress import log
 from recsys_spark.read import side_inputs
 from recsys_spark.read.ratings import Ratings, read_ratings
 from recsys_spark.read.sources import Input
-from recsys_spark.results import Evaluation, ImplicitResult, Run, SplitSummary
+from recsys_spark.results import Evaluation, ImplicitResult, SplitSummary
+from recsys_spark.runs import Run
 from recsys_spark.schema import IDS
 from recsys_spark.workflows.job import Job, label
 
