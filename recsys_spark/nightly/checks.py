@@ -5,6 +5,13 @@ import math
 from recsys_spark.runs import Check, Run
 from recsys_spark.settings import Limits
 
+_DECIDED_BY = {
+    "scored pairs": "--pairs",
+    "users with a list": "--users",
+    "personal lists": "--users",
+    "candidate items": "--items",
+}
+
 
 def _against_live(run: Run, live: Run, limits: Limits) -> list[Check]:
     count, before = run.input.ratings, live.input.ratings
@@ -68,14 +75,12 @@ def _sizes(run: Run) -> dict[str, int | None]:
 
 def _output_sizes(run: Run, live: Run | None, limits: Limits) -> list[Check]:
     checks, earlier = [], _sizes(live) if live else {}
-    for (what, now), given in zip(
-        _sizes(run).items(), ["--pairs"] * bool(run.scores) + ["--users"] * 2 + ["--items"], strict=False
-    ):
+    for what, now in _sizes(run).items():
         if (before := earlier.get(what)) is None and (now or what != "scored pairs"):
             continue
         passed = bool(now or before == 0) and (now or 0) + 2 >= (before or 0) * (1 - limits.max_output_shrink)
         detail = f"{now:,} {what}, against the live run's {before or 0:,}"
-        cause = f"; the likely cause is {given} that is cut short, or has other ids"
+        cause = f"; the likely cause is {_DECIDED_BY[what]} that is cut short, or has other ids"
         checks.append(Check(what.replace(" ", "_"), passed, now or 0, before or 0, detail + cause * (not passed)))
     return checks
 
