@@ -1,13 +1,16 @@
 """All that differs between the places where a job runs. The defaults are those of Apache Spark."""
 
 import os
+import posixpath
 import re
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,7 +21,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import DataType, LongType, StructField, StructType
 
 from recsys_spark.engine import scratch
-from recsys_spark.engine.failures import root_cause
+from recsys_spark.engine.failures import ENGINE_ERRORS, root_cause
 from recsys_spark.engine.filesystems.arrow import ArrowFiles
 from recsys_spark.engine.filesystems.base import Files
 from recsys_spark.engine.filesystems.disk import LocalFiles
@@ -30,6 +33,7 @@ from recsys_spark.settings import EngineSettings
 T = TypeVar("T")
 
 MAX_UPLOAD_WITHOUT_SCRATCH = 256 << 20
+MOST_PATHS = 10  # an engine looks each one up on its own
 _CONNECTORS = {
     **dict.fromkeys(
         ["spark s3", "spark s3a"], "it needs hadoop-aws and the AWS SDK bundle. Give their jars with --jars."
@@ -188,18 +192,15 @@ class Backend(ABC):
         return False
 
     def read_text(self, paths: list[str]) -> DataFrame:
-        return self.spark.read.options(**_STRICT).text(paths)
+        return _by_folder(self.spark.read.options(**_STRICT).text, paths)
 
     def read_parquet(
         self, owner: Resources, paths: list[str], schema: StructType, nanos: Collection[str], base: str | None = None
     ) -> DataFrame:
         """`nanos` are the timestamps that are stored in nanoseconds. Folders below `base` are columns."""
         stored = StructType([StructField(each.name, LongType()) if each.name in nanos else each for each in schema])
-        frame = (
-            self.spark.read.options(**_STRICT, **{"basePath": self.uri(base)} if base else {})
-            .schema(stored)
-            .parquet(*paths)
-        )
+        reader = self.spark.read.options(**_STRICT, **{"basePath": self.uri(base)} if base else {}).schema(stored)
+        frame = _by_folder(lambda given: reader.parquet(*given), paths)
         micros = {name: F.timestamp_micros(F.call_function("div", named(name), F.lit(1000))) for name in nanos}
         return frame.withColumns(micros) if micros else frame
 
@@ -242,6 +243,16 @@ class Backend(ABC):
 
     def jdbc_connection(self, url: str, properties: Mapping[str, str]) -> Any:
         raise InputError("writing to a database needs Spark's own driver: use spark-submit, or local mode.")
+
+
+def _by_folder(read: Callable[[list[str]], DataFrame], paths: list[str]) -> DataFrame:
+    """Gives Spark the folders of many files, if it then finds just those: it lists a thousand in one request."""
+    if len(paths) > MOST_PATHS * len(folders := sorted(set(map(posixpath.dirname, paths)))):
+        with suppress(*ENGINE_ERRORS):
+            frame = read(folders)
+            if {unquote(urlsplit(uri).path) for uri in frame.inputFiles()} == {urlsplit(path).path for path in paths}:
+                return frame
+    return read(paths)
 
 
 def _within_limit(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -35,6 +35,11 @@ def to_pandas(frame: DataFrame) -> pd.DataFrame:
     return cast(pd.DataFrame, to_arrow(frame).to_pandas(integer_object_nulls=True))
 
 
+def count_rows(frame: DataFrame, *kinds: Column) -> list[int]:
+    """How many rows there are, and how many of each kind."""
+    return list(frame.agg(F.count("*"), *[F.count_if(kind) for kind in kinds]).collect()[0])
+
+
 def sorted_by(frame: DataFrame, kept: Sequence[Column | str], keys: Sequence[Column]) -> DataFrame:
     """The `kept` columns and then the keys. The sort comes last, since Sail shuffles the input of any later step."""
     keyed = frame.select(*kept, *[key.alias(f"sort_key_{index}") for index, key in enumerate(keys)])

@@ -17,6 +17,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import DataType, StructType
 
 from recsys_spark.engine import jvm
+from recsys_spark.engine.backend import MOST_PATHS
 from recsys_spark.engine.filesystems.base import INCOMPLETE
 from recsys_spark.engine.frames import SplitLine, named
 from recsys_spark.engine.local import OneMachine
@@ -35,7 +36,6 @@ _S3 = {
     "secret.key": "AWS_SECRET_ACCESS_KEY",
     "session.token": "AWS_SESSION_TOKEN",
 }
-MOST_PATHS = 10
 
 
 def _share_s3_settings(conf: dict[str, str]) -> None:

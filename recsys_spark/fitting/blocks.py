@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import pairwise
@@ -11,6 +11,7 @@ from typing import Generic
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from recsys_spark.engine.backend import Backend
 from recsys_spark.engine.objects import PartitionedObjects
@@ -62,6 +63,7 @@ def check_item_side(backend: Backend, items: int, bytes_per_item: int) -> None:
 
 @dataclass(frozen=True)
 class UserBlock(Generic[B]):
+    number: int
     users: pa.Array
     counts: Array
     ratings: B
@@ -75,21 +77,18 @@ def pieces(
     return PartitionedObjects.make(scope, rows, lambda batches: histories.pieces(batches, get_ids(), count, user_type))
 
 
-def arrow_id_type(frame: DataFrame, role: str) -> pa.DataType:
-    return pa.string() if ids.is_text(frame, role) else pa.int64()
-
-
 def user_blocks(
     scope: Scope, rows: DataFrame, item_ids: pa.Array, count: int, pack: Callable[[Csr], B]
 ) -> "SpreadBlocks[B]":
-    def packed(_key: int, parts: Iterator[Histories]) -> UserBlock[B]:
+    def packed(number: int, parts: Iterator[Histories]) -> UserBlock[B]:
         whole = histories.joined(parts)
         order = stable_order(whole.ratings.counts)  # so that users of like history can be solved together
         ratings = whole.ratings.take(order)
-        return UserBlock(whole.users.take(order), ratings.counts, pack(ratings))
+        return UserBlock(number, whole.users.take(order), ratings.counts, pack(ratings))
 
-    blocks = pieces(scope, rows, item_ids, count, arrow_id_type(rows, USER)).combine(scope, count, packed)
-    return SpreadBlocks(scope, blocks.cached(scope), count, len(item_ids))
+    user_type = pa.string() if ids.is_text(rows, USER) else pa.int64()
+    blocks = pieces(scope, rows, item_ids, count, user_type).combine(scope, count, packed)
+    return SpreadBlocks(scope, blocks.cached(scope), count, len(item_ids), user_type)
 
 
 @dataclass(frozen=True)
@@ -98,6 +97,7 @@ class SpreadBlocks(Generic[B]):
     objects: PartitionedObjects[UserBlock[B]]
     count: int
     item_count: int
+    user_type: pa.DataType
     passes: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
     def run(self, fit: Callable[[Blocks[B]], T]) -> T:
@@ -105,7 +105,31 @@ class SpreadBlocks(Generic[B]):
         if self.count > 1:
             return fit(self)
         items = self.item_count
-        return self.objects.map(self.scope, lambda one: [(0, fit(LocalBlocks([one.ratings], items)))]).collect()[0][1]
+        return self.each(lambda block: fit(LocalBlocks([block], items)))[0]
+
+    def changed(self, change: Callable[[B], T]) -> "SpreadBlocks[T]":
+        get_change = self.scope.broadcast(change)
+
+        def keyed(block: UserBlock[B]) -> list[tuple[int, UserBlock[T]]]:
+            return [(block.number, UserBlock(block.number, block.users, block.counts, get_change()(block.ratings)))]
+
+        objects = self.objects.map(self.scope, keyed).cached(self.scope)
+        return SpreadBlocks(self.scope, objects, self.count, self.item_count, self.user_type, self.passes)
+
+    def each(self, step: Callable[[B], T]) -> list[T]:
+        """For a `step` that is small, and has a small result."""
+        return [found for _, found in self.objects.map(self.scope, lambda one: [(0, step(one.ratings))]).collect()]
+
+    def table(self, scope: Scope, rows: Callable[[UserBlock[B]], Iterable[pa.Table]], schema: pa.Schema) -> DataFrame:
+        """Each block's `rows`, kept in `scope` for when the blocks have gone."""
+        get_rows = scope.broadcast(rows)
+
+        def batches(block: UserBlock[B]) -> Iterator[pa.RecordBatch]:
+            return (batch for table in get_rows()(block) for batch in table.to_batches(65_536))
+
+        frame = scope.cache(self.objects.to_frame(batches, from_arrow_schema(schema)))
+        frame.count()
+        return frame
 
     def total(self, step: Callable[[B], Sums], finish: Finish = unchanged) -> tuple[Array, Array]:
         """Each task adds up its own blocks' sums before any leave it."""

@@ -1,13 +1,13 @@
 """Runs a kernel's fit over blocks of the training ratings, and turns what it learned into tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from recsys_spark.engine.frames import to_arrow
 from recsys_spark.engine.scope import Scope
@@ -15,7 +15,6 @@ from recsys_spark.errors import RecsysError
 from recsys_spark.fitting.blocks import (
     SpreadBlocks,
     UserBlock,
-    arrow_id_type,
     block_count,
     check_item_side,
     user_blocks,
@@ -67,63 +66,64 @@ def _table(role: str, ids: pa.Array, counts: Array, standard: Array, sd: float) 
     return pa.table({role: ids, SUPPORT: counts, BIAS: values[:, 0], **more})
 
 
-def _standardised(rows: DataFrame, mean: float, sd: float) -> DataFrame:
-    return rows.select(*IDS, ((F.col(RATING) - mean) / sd).cast("float").alias(RATING))
+def _blocks(
+    scope: Scope, ratings: TrainingSet | Newcomers, rows: DataFrame, users: int, ids: pa.Array, pack: Callable[[Csr], B]
+) -> SpreadBlocks[B]:
+    rows = rows.withColumn(RATING, ((F.col(RATING) - ratings.mean) / ratings.sd).cast("float"))
+    return user_blocks(scope, rows, ids, block_count(scope.backend, ratings.count, users), pack)
 
 
-def _solved_users(
-    scope: Scope, rows: DataFrame, blocks: SpreadBlocks[B], solve: Callable[[B], Array], width: int, sd: float
+@contextmanager
+def training_blocks(
+    training: TrainingSet, items: Items, pack: Callable[[Csr], B], rows: DataFrame | None = None
+) -> Iterator[SpreadBlocks[B]]:
+    """Of standardised ratings. If `rows` has columns after the rating, `pack` gets a record for each value."""
+    rows = training.frame.select(*IDS, RATING) if rows is None else rows
+    with training.scope.child() as scope:
+        yield _blocks(scope, training, rows, training.users.count, items.ids, pack)
+
+
+def newcomer_blocks(
+    newcomers: Newcomers, item_ids: pa.Array, pack: Callable[[Csr], B], rows: DataFrame | None = None
+) -> SpreadBlocks[B]:
+    """The same for folding in. An unknown item is one more after `item_ids`."""
+    rows = newcomers.ratings.select(*IDS, RATING) if rows is None else rows
+    unknown = np.int32(len(item_ids))
+
+    def packed(block: Csr) -> B:
+        return pack(Csr(block.starts, np.where(block.columns < 0, unknown, block.columns), block.values))
+
+    return _blocks(newcomers.scope, newcomers, rows, newcomers.users, item_ids, packed)
+
+
+def solved_users(
+    scope: Scope, blocks: SpreadBlocks[B], solve: Callable[[B], Array], width: int, sd: float
 ) -> DataFrame:
-    get_solve = scope.broadcast(solve)
+    """The step that training ends with, and all that folding in is."""
 
-    def user_rows(block: UserBlock[B]) -> list[pa.RecordBatch]:
-        return list(_table(USER, block.users, block.counts, get_solve()(block.ratings), sd).to_batches(65_536))
+    def rows(block: UserBlock[B]) -> list[pa.Table]:
+        return [_table(USER, block.users, block.counts, solve(block.ratings), sd)]
 
-    none = _table(USER, pa.array([], arrow_id_type(rows, USER)), np.zeros(0, np.int64), np.zeros((0, width)), sd)
-    users = scope.cache(blocks.objects.to_frame(user_rows, from_arrow_schema(none.schema)))
-    users.count()  # before the blocks go
-    return users
+    none = _table(USER, pa.array([], blocks.user_type), np.zeros(0, np.int64), np.zeros((0, width)), sd)
+    return blocks.table(scope, rows, none.schema)
 
 
-def learn_on_blocks(
-    training: TrainingSet,
-    items: Items,
-    pack: Callable[[Csr], B],
-    fit: Callable[[Blocks[B]], Fit[B]],
-    unrated: pa.Array | None = None,
+def learned_from(
+    training: TrainingSet, items: Items, blocks: SpreadBlocks[B], fitted: Fit[B], unrated: pa.Array | None = None
 ) -> Learned:
     """The fit may give values to some `unrated` items, after the others."""
-    scope, sd, rows = training.scope, training.sd, _standardised(training.frame, training.mean, training.sd)
-    with scope.child() as fitting:
-        blocks = user_blocks(
-            fitting, rows, items.ids, block_count(scope.backend, training.count, training.users.count), pack
-        )
-        fitted = blocks.run(fit)
-        users = _solved_users(scope, rows, blocks, fitted.solve_users, fitted.items.shape[1], sd)
+    scope, sd = training.scope, training.sd
+    users = solved_users(scope, blocks, fitted.solve_users, fitted.items.shape[1], sd)
     ids = items.ids if unrated is None else pa.concat_arrays([items.ids, unrated])
     table = _table(ITEM, ids, np.pad(items.counts, (0, len(ids) - len(items.ids))), fitted.items, sd)
     if fitted.picks is not None:
         table = table.append_column(PICK, histories.list_column(fitted.picks))
-    unknown_user, unknown_item = (
-        tuple((each * units(sd, len(each))).tolist()) for each in (fitted.unknown_user, fitted.unknown_item)
-    )
-    return Learned(
-        users, scope.backend.distribute(scope, table), unknown_user, unknown_item, fitted.details, fitted.state
-    )
+    user, item = (tuple((each * units(sd, len(each))).tolist()) for each in (fitted.unknown_user, fitted.unknown_item))
+    return Learned(users, scope.backend.distribute(scope, table), user, item, fitted.details, fitted.state)
 
 
-def solve_newcomers(
-    newcomers: Newcomers, item_ids: pa.Array, pack: Callable[[Csr], B], solve: Callable[[B], Array], width: int
-) -> DataFrame:
-    """The step that training ends with. To `solve`, an unknown item is one more after `item_ids`."""
-    scope, rows, unknown = (
-        newcomers.scope,
-        _standardised(newcomers.ratings, newcomers.mean, newcomers.sd),
-        len(item_ids),
-    )
-
-    def packed(block: Csr) -> B:
-        return pack(Csr(block.starts, np.where(block.columns < 0, np.int32(unknown), block.columns), block.values))
-
-    blocks = user_blocks(scope, rows, item_ids, block_count(scope.backend, newcomers.count, newcomers.users), packed)
-    return _solved_users(scope, rows, blocks, solve, width, newcomers.sd)
+def learn_on_blocks(
+    training: TrainingSet, items: Items, pack: Callable[[Csr], B], fit: Callable[[Blocks[B]], Fit[B]]
+) -> Learned:
+    with training_blocks(training, items, pack) as blocks:
+        return learned_from(training, items, blocks, blocks.run(fit))

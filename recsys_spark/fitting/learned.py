@@ -1,6 +1,5 @@
 """What a fit returns. A model whose formula has more than two biases has a subclass of its own."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -40,7 +39,6 @@ class Newcomers:
     users: int
     mean: float
     sd: float
-    errors: Callable[["Learned"], DataFrame]  # the ratings, with the `error` of that fit
 
 
 class Unsupported(InputError):

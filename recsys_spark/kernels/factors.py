@@ -84,6 +84,17 @@ def normal_equations(batches: list[Batch], table: Array, variances: Array) -> Ar
     return equations
 
 
+def residuals(users: Array, items: Array, block: Csr) -> Array:
+    """Each rating less its prediction. A row of `items` is a theta, and one of `users` starts with its own."""
+    table, left = regressors(items), []
+    own = np.column_stack([users[:, : items.shape[1]], np.ones(len(users))]).astype(np.float32)[:, :, None]
+    for rows, batches in runs(block):
+        left += [
+            (each.values - (table.take(each.columns, 0) @ own[rows][each.rows])[:, :, 0]).ravel() for each in batches
+        ]
+    return np.concatenate(left)
+
+
 def posterior(systems: Array, features: Array, prior: Prior, tau: float) -> tuple[Array, Array]:
     """Means and variances of theta from (G, h) laid out as `solve_systems` takes them, which it overwrites."""
     size = len(systems)

@@ -9,11 +9,20 @@ from pyspark.sql import functions as F
 
 from recsys_spark.engine.frames import to_arrow
 from recsys_spark.fitting.attributes import Attributes
-from recsys_spark.fitting.iterative import Items, learn_on_blocks, solve_newcomers, units, vectors
+from recsys_spark.fitting.blocks import SpreadBlocks
+from recsys_spark.fitting.iterative import (
+    Items,
+    learned_from,
+    newcomer_blocks,
+    solved_users,
+    training_blocks,
+    units,
+    vectors,
+)
 from recsys_spark.fitting.learned import Joined, Newcomers
 from recsys_spark.fitting.training import TrainingSet
 from recsys_spark.kernels import factors
-from recsys_spark.kernels.blocks import Array
+from recsys_spark.kernels.blocks import Array, Csr, Fit
 from recsys_spark.kernels.histories import matrix_of
 from recsys_spark.models.recipe import Learned, Recipe
 from recsys_spark.schema import FACTORS, ITEM, PICK, SUPPORT, USER, VARIANCES
@@ -84,23 +93,26 @@ class LearnedFactors(Learned):
             terms.append(F.coalesce(_total(known), pairs.value(other, "unknown_variance"), neither))
         return _total(terms)
 
-    def fold_in(self, newcomers: Newcomers) -> Self:
-        scales, pick_scales = units(newcomers.sd, self.rank + 1), np.array(self.saved("pick_scales"))
+    def item_side(self, sd: float) -> tuple[pa.Array, factors.ItemSide]:
+        """The items' ids, and what the fit knew of them, in standard units."""
+        scales, pick_scales = units(sd, self.rank + 1), np.array(self.saved("pick_scales"))
         table = to_arrow(self.items)
         table = table.take(pa.array([*range(len(table)), None]))  # and then an unknown item
         damping = np.maximum(table[SUPPORT].fill_null(0).to_numpy(), 1)[:, None] ** -0.25
         side = factors.ItemSide(
             vectors(table, self.unknown_item) / scales,
-            matrix_of(table[VARIANCES], np.diag(self._covariance(ITEM, newcomers.sd))) / scales**2,
+            matrix_of(table[VARIANCES], np.diag(self._covariance(ITEM, sd))) / scales**2,
             matrix_of(table[PICK], 0 * pick_scales) * damping * pick_scales,
             self._user_prior,
             self.details["noise_precision"],
             self.saved("fewest_user_ratings"),
         )
-        item_ids = table[ITEM].combine_chunks()[:-1]
-        return self.with_users(
-            solve_newcomers(newcomers, item_ids, lambda block: block, side.solve_users, 2 * len(scales))
-        )
+        return table[ITEM].combine_chunks()[:-1], side
+
+    def fold_in(self, newcomers: Newcomers) -> Self:
+        item_ids, side = self.item_side(newcomers.sd)
+        blocks = newcomer_blocks(newcomers, item_ids, lambda block: block)
+        return self.with_users(solved_users(newcomers.scope, blocks, side.solve_users, 2 * self.rank + 2, newcomers.sd))
 
     def is_whole(self, role: str) -> Column:
         return super().is_whole(role) & (F.size(FACTORS) == self.rank) & (F.abs(F.array_max(FACTORS)) < float("inf"))
@@ -128,8 +140,16 @@ class Factors(Recipe):
             "seed must fit in 64 bits": abs(self.seed) < 2**63,
         }
 
+    def items_of(self, training: TrainingSet) -> Items:
+        return Items.of(training, numbers_per_item=max(factors.sums_width(self.rank), 160))
+
     def learn(self, training: TrainingSet) -> LearnedFactors:
-        items = Items.of(training, numbers_per_item=max(factors.sums_width(self.rank), 160))
+        with training_blocks(training, items := self.items_of(training), lambda block: block) as blocks:
+            return self.learn_from(training, items, blocks)[0]
+
+    def learn_from(
+        self, training: TrainingSet, items: Items, blocks: SpreadBlocks[Csr]
+    ) -> tuple[LearnedFactors, Fit[Csr]]:
         attributes = Attributes.of(training, items.ids)
         fit = partial(
             factors.fit,
@@ -141,5 +161,5 @@ class Factors(Recipe):
             sweeps=self.sweeps,
             seed=self.seed,
         )
-        learned = learn_on_blocks(training, items, lambda block: block, fit, attributes.unrated)
-        return LearnedFactors(**vars(replace(learned, state=learned.state | {"attributes": attributes.names})))
+        learned = learned_from(training, items, blocks, fitted := blocks.run(fit), attributes.unrated)
+        return LearnedFactors(**vars(replace(learned, state=learned.state | {"attributes": attributes.names}))), fitted

@@ -27,7 +27,7 @@ from recsys_spark.read.side_inputs import PLACE, Pairs, lazy_pairs
 from recsys_spark.read.sources import Frame, as_input, from_pandas
 from recsys_spark.records import to_json
 from recsys_spark.results import ModelSummary, SideSummary
-from recsys_spark.schema import BASIS, IDS, ITEM, PREDICTION, RATING, SUPPORT, USER
+from recsys_spark.schema import BASIS, IDS, ITEM, PREDICTION, SUPPORT, USER
 from recsys_spark.settings import InputOptions, ScoreSettings
 from recsys_spark.version import __version__
 from recsys_spark.write.outputs import MANIFEST, Output
@@ -138,10 +138,6 @@ class Model:
         """With their times, if this model has a use for them."""
         return ratings.with_times(ratings.frame) if self.learned.uses_time else ratings.frame
 
-    def errors(self, ratings: DataFrame) -> DataFrame:
-        found = self.join(ratings)
-        return found.frame.select(*ratings.columns, (F.col(RATING) - found.unclamped).alias("error"))
-
     def with_newcomers(self, ratings: Ratings, among: DataFrame | None = None) -> "Model":
         """With each user solved again who is unknown, or has more ratings than the model saw."""
         scope, rows = ratings.scope, self.rows_of(ratings)
@@ -155,9 +151,7 @@ class Model:
             return self
         log.info("Folding in %s users", f"{users:,}")
         rows = rows.join(scope.backend.joinable(chosen.select(USER), 100 * users), USER, "left_semi")
-        newcomers = Newcomers(
-            scope, rows, count, users, self.mean, self.sd, lambda learned: replace(self, learned=learned).errors(rows)
-        )
+        newcomers = Newcomers(scope, rows, count, users, self.mean, self.sd)
         if (learned := self.learned.fold_in(newcomers)) is self.learned:
             return self
         old, kind = self.facts[USER], ids.outer_type({self.facts[USER].id_type, learned.users.schema[USER].dataType})

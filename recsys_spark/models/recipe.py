@@ -30,16 +30,15 @@ class Recipe(Options, ABC):
     @abstractmethod
     def learn(self, training: TrainingSet) -> Learned: ...
 
-    def model_of(self, training: TrainingSet, learned: Learned) -> Model:
+    def fit_on(self, training: TrainingSet, *, lists: bool = False) -> Model:
+        log.info("Fitting %s", self.name)
+        learned = self.learn(training)
         facts: dict[str, IdFacts] = {USER: training.users, ITEM: training.items}
         if learned.state.get("attributes"):  # which give it items that have no ratings
             facts[ITEM] = replace(training.items, count=learned.items.count())
         numbers = training.mean, training.sd, training.scale, training.count
-        return Model(training.scope, self.name, asdict(self), *numbers, learned, facts)
-
-    def fit_on(self, training: TrainingSet, *, lists: bool = False) -> Model:
-        log.info("Fitting %s", self.name)
-        return replace(self.model_of(training, self.learn(training)), ranker=Ranker.learn(training) if lists else None)
+        ranker = Ranker.learn(training) if lists else None
+        return Model(training.scope, self.name, asdict(self), *numbers, learned, facts, ranker)
 
     def fit(self, ratings: Frame, *, items: Input | None = None, lists: bool = False, **options: Any) -> Model:
         """Learns from a Spark or pandas frame. The model does not depend on the frame afterwards.

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from recsys_spark import core
 from recsys_spark.engine.frames import to_arrow
-from recsys_spark.fitting.iterative import Items, learn_on_blocks, solve_newcomers
+from recsys_spark.fitting.iterative import Items, learn_on_blocks, newcomer_blocks, solved_users
 from recsys_spark.fitting.learned import Joined, Newcomers
 from recsys_spark.fitting.training import TrainingSet
 from recsys_spark.kernels import biases
@@ -33,7 +33,8 @@ class LearnedRegularized(Learned):
     def fold_in(self, newcomers: Newcomers) -> Self:
         prior, items = biases.Prior(**self.saved("user_prior")), to_arrow(self.items)
         solve = partial(biases.solve_users, np.append(items[BIAS].to_numpy(), self.unknown_item) / newcomers.sd, prior)
-        return self.with_users(solve_newcomers(newcomers, items[ITEM].combine_chunks(), biases.pack, solve, width=1))
+        blocks = newcomer_blocks(newcomers, items[ITEM].combine_chunks(), biases.pack)
+        return self.with_users(solved_users(newcomers.scope, blocks, solve, 1, newcomers.sd))
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def _model(scope: Scope, folder: str, manifest: dict[str, Any], with_ranker: boo
 def _checked(model: Model) -> Model:
     def counts(role: str) -> DataFrame:
         table = model.learned.table(role)
-        whole = F.count(F.when(F.col(role).isNotNull() & (F.col(SUPPORT) >= 0) & model.learned.is_whole(role), True))
+        whole = F.count_if(F.col(role).isNotNull() & (F.col(SUPPORT) >= 0) & model.learned.is_whole(role))
         return table.agg(F.lit(role), F.count("*"), whole, ids.any_whole_float(table, role)).toDF(*"abcd")
 
     facts = dict(model.facts)

@@ -1,22 +1,30 @@
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from recsys_spark import core
-from recsys_spark.engine.frames import union
 from recsys_spark.engine.scope import Scope
+from recsys_spark.fitting.blocks import SpreadBlocks, UserBlock
+from recsys_spark.fitting.iterative import newcomer_blocks, training_blocks
 from recsys_spark.fitting.learned import Joined, Newcomers, replacing_users
 from recsys_spark.fitting.training import TrainingSet
+from recsys_spark.kernels.batched import runs
+from recsys_spark.kernels.blocks import Array, Csr
+from recsys_spark.kernels.factors import residuals
 from recsys_spark.models.factors import Factors, LearnedFactors
 from recsys_spark.read import ids
-from recsys_spark.schema import BIAS, MICROS, USER
+from recsys_spark.schema import BIAS, IDS, MICROS, RATING, USER
 
 PERIODS = {"month": 30 * 24 * 60, "day": 24 * 60, "ten_minutes": 10, "minute": 1}  # each lies within the one before
 STARTING_STRENGTH, MOST_STRENGTH = 20.0, 10_000.0
 FEWEST_STANDARD_ERRORS = 2.0
+NO_TIME = -(2**31)
 
 
 def _start(minute: Column, minutes: int) -> Column:
@@ -27,56 +35,82 @@ def _minute() -> Column:
     return F.floor(F.col(MICROS) / 60_000_000)
 
 
-def _strength(groups: DataFrame, variance: float, count: int) -> tuple[float, float] | None:
-    """By empirical Bayes, with the variance that is left. None if a period's errors are no more alike than chance."""
-    sizes = groups.groupBy("n").agg(F.count("*"), F.sum(F.col("total") ** 2), F.sum("squares")).collect()
-    n, periods, totals, squares = np.array(sizes, float).reshape(-1, 4).T
-    if (
-        np.sum(totals - squares)
-        <= FEWEST_STANDARD_ERRORS * variance * np.sqrt(2 * periods @ (n * (n - 1))) + 1e-9 * variance
-    ):
-        return None
-    strength = STARTING_STRENGTH
-    for _ in range(3):
-        strength = min(
-            variance * (periods @ (n / (n + strength))) / np.sum(totals / (n + strength) ** 2), MOST_STRENGTH
-        )
-    return float(strength), variance - float(totals @ ((n + 2 * strength) / (n + strength) ** 2)) / count
+def _with_minutes(timed: DataFrame) -> DataFrame:
+    minute = F.when(F.abs(_minute()) < -NO_TIME, _minute()).otherwise(NO_TIME).cast("int")
+    return timed.select(*IDS, RATING, minute.alias("minute"))
 
 
-def _period_biases(
-    scope: Scope, errors: DataFrame, known: dict[str, float] | None = None
-) -> tuple[DataFrame, dict[str, float]]:
+@dataclass(frozen=True)
+class _Timed(Csr):
+    """A block that `factors` can be fitted on, with each rating's minute beside it."""
+
+    minutes: Array
+
+
+def _pack(block: Csr) -> Csr:
+    return _Timed(block.starts, block.columns, block.values[RATING].copy(), block.values["minute"].copy())
+
+
+def _errors_by_time(solve: Callable[[Csr], Array], items: Array, block: Csr) -> Csr:
+    """What the factors leave of each user's ratings, earliest first, with their minutes as the columns."""
+    assert isinstance(block, _Timed)
+    pairs = np.column_stack([residuals(solve(block), items, block).view(np.int32), block.minutes])
+    for _, batches in runs(Csr(block.starts, block.columns, pairs.view(np.int64)[:, 0])):
+        for batch in batches:
+            batch.values.sort()  # as one number, whose high half is the minute
+    return Csr(block.starts, pairs[:, 1], pairs[:, 0].view(np.float32)).where(pairs[:, 1] != NO_TIME)
+
+
+def _periods(errors: Csr, length: int) -> tuple[Array, Array, Array]:
+    """For each user's each period: its first entry, how many it has, and their total."""
+    period, is_first = errors.columns // length, np.zeros(len(errors.columns) + 1, bool)
+    np.not_equal(period[1:], period[:-1], out=is_first[1:-1])
+    is_first[errors.starts] = True
+    bounds = np.flatnonzero(is_first)
+    return bounds[:-1], np.diff(bounds), np.diff(np.append(0, np.cumsum(errors.values, dtype=np.float64))[bounds])
+
+
+def _biases(errors: Csr, strengths: dict[str, float]) -> Iterator[tuple[int, Array, Array, Csr]]:
     """For each length in turn: bias = sum(error) / (n + strength) by user and period, and then error -= bias."""
-    error, n, total = F.col("error"), F.col("n"), F.col("total")
-    sums = F.count("*").alias("n"), F.sum(error).alias("total"), F.sum(error * error).alias("squares")
-    minutes = scope.cache(errors.where(F.col(MICROS).isNotNull()).groupBy(USER, _minute().alias("start")).agg(*sums))
-    count, squared = minutes.agg(F.sum(n), F.sum("squares")).collect()[0]
-    variance, strengths, tables = (squared or 0.0) / (count or 1), {}, []
-    for name, length in PERIODS.items():
-        groups = minutes.groupBy(USER, _start(F.col("start"), length).alias("start"))
-        grouped = (
-            minutes if length == 1 else groups.agg(*[F.sum(each).alias(each) for each in ("n", "total", "squares")])
-        )
-        if known is None and (found := _strength(grouped, variance, count)):
-            strengths[name], variance = found
-        elif known and name in known:
-            strengths[name] = known[name]
-        else:
-            continue
-        biases = scope.cache(
-            grouped.select(USER, F.lit(length).alias("minutes"), "start", (total / (n + strengths[name])).alias(BIAS))
-        )
-        tables.append(biases)
-        if length > 1:
-            own, bias = biases.select(USER, F.col("start").alias("within"), BIAS), F.col(BIAS)
-            joined = minutes.withColumn("within", _start(F.col("start"), length)).join(own, [USER, "within"])
-            left = F.col("squares") - bias * (2 * total - n * bias)
-            minutes = scope.cache(
-                joined.select(USER, "start", n, (total - n * bias).alias("total"), left.alias("squares"))
-            )
-    none = minutes.select(USER, F.lit(1).alias("minutes"), "start", total.alias(BIAS)).limit(0)
-    return scope.cache(union(tables or [none])), strengths
+    for name in filter(strengths.__contains__, PERIODS):
+        firsts, n, totals = _periods(errors, PERIODS[name])
+        biases = totals / (n + strengths[name])
+        errors = replace(errors, values=errors.values - np.repeat(biases.astype(np.float32), n))
+        yield PERIODS[name], firsts, biases, errors
+
+
+def _sizes(length: int, longer: dict[str, float], errors: Csr) -> tuple[Array, float]:
+    """For each n: how many periods have it, and their squared totals. Then the sum of squared errors."""
+    for *_, left in _biases(errors, longer):
+        errors = left
+    _, n, totals = _periods(errors, length)
+    sizes = np.flatnonzero(periods := np.bincount(n))
+    squares = float(np.sum(np.square(errors.values), dtype=np.float64))
+    return np.array([sizes, periods[sizes], np.bincount(n, totals**2)[sizes]]), squares
+
+
+def _strength(blocks: list[tuple[Array, float]]) -> float | None:
+    """By empirical Bayes. None if a period's errors are no more alike than chance."""
+    (n, periods, totals), squares = np.hstack([sizes for sizes, _ in blocks]), sum(each for _, each in blocks)
+    variance, strength = squares / max(periods @ n, 1), STARTING_STRENGTH
+    chance = variance * np.sqrt(2 * periods @ (n * (n - 1)))
+    if not chance or totals.sum() - squares <= FEWEST_STANDARD_ERRORS * chance:
+        return None
+    for _ in range(3):
+        spread = np.sum(totals / (n + strength) ** 2)
+        strength = min(variance * (periods @ (n / (n + strength))) / spread, MOST_STRENGTH)
+    return float(strength)
+
+
+def _table(scope: Scope, blocks: SpreadBlocks[Csr], strengths: dict[str, float], sd: float) -> DataFrame:
+    schema = pa.schema({USER: blocks.user_type, "minutes": pa.int32(), "start": pa.int64(), BIAS: pa.float64()})
+
+    def rows(block: UserBlock[Csr]) -> Iterator[pa.Table]:
+        for length, firsts, biases, errors in _biases(block.ratings, strengths):
+            users, starts = block.users.take(errors.owners()[firsts]), errors.columns[firsts] // length * length
+            yield pa.table([users, np.full(len(firsts), length, np.int32), starts, biases * sd], schema=schema)
+
+    return blocks.table(scope, rows, schema)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,8 +134,10 @@ class LearnedTemporal(LearnedFactors):
         solved = super().fold_in(newcomers)
         users, rows = newcomers.ratings.select(USER).distinct(), self.periods.limit(0)
         if MICROS in newcomers.ratings.columns:
-            untimed = replace(solved, state=solved.state | {"strengths": {}})
-            rows = _period_biases(newcomers.scope, newcomers.errors(untimed), self.state["strengths"])[0]
+            item_ids, side = self.item_side(newcomers.sd)
+            blocks = newcomer_blocks(newcomers, item_ids, _pack, _with_minutes(newcomers.ratings))
+            errors = blocks.changed(partial(_errors_by_time, side.solve_users, side.theta))
+            rows = _table(newcomers.scope, errors, self.state["strengths"], newcomers.sd)
         return replace(solved, periods=newcomers.scope.cache(replacing_users(self.periods, users, rows)))
 
 
@@ -120,8 +156,13 @@ class Temporal(Factors):
     def learn(self, training: TrainingSet) -> LearnedTemporal:
         if MICROS not in (timed := training.timed()).columns:
             training.ratings.timed("the temporal model needs each rating's time")  # which says what is wrong
-        factors = super().learn(training)
-        periods, strengths = _period_biases(training.scope, self.model_of(training, factors).errors(timed))
-        return LearnedTemporal(
-            **vars(replace(factors, state=factors.state | {"strengths": strengths})), periods=periods
-        )
+        with training_blocks(training, items := self.items_of(training), _pack, _with_minutes(timed)) as blocks:
+            factors, fitted = self.learn_from(training, items, blocks)
+            errors = blocks.changed(partial(_errors_by_time, fitted.solve_users, fitted.items[:, : self.rank + 1]))
+            strengths: dict[str, float] = {}
+            for name, length in PERIODS.items():
+                if strength := _strength(errors.each(partial(_sizes, length, strengths))):
+                    strengths = strengths | {name: strength}
+            periods = _table(training.scope, errors, strengths, training.sd)
+        factors = replace(factors, state=factors.state | {"strengths": strengths})
+        return LearnedTemporal(**vars(factors), periods=periods)

@@ -10,6 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from recsys_spark.engine.failures import ENGINE_ERRORS, is_lack_of_resources, root_cause
+from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import InputError
 from recsys_spark.evaluation.list_metrics import by_user, relevant
 from recsys_spark.fitting.training import TrainingSet
@@ -171,11 +172,11 @@ def _with_lists(
     return replace(figures, list_users=users, ndcg=ndcg, trending_ndcg=found["trending"][1] if model.ranker else None)
 
 
-def list_change(ratings: Ratings, lists: DataFrame, store: RunStore, live: Run | None) -> float | None:
+def list_change(scope: Scope, lists: DataFrame, store: RunStore, live: Run | None) -> float | None:
     if not (live and live.recommendations):
         return None
     with optional("the change in the lists"):
-        before = read_back(ratings.scope, f"{store.folder(live.run)}/recommendations")
+        before = read_back(scope, f"{store.folder(live.run)}/recommendations")
         now, before = ids.matched(lists.select(*IDS), before.select(*IDS), *IDS)
         now, before = (
             frame.groupBy(USER).agg(F.collect_list(IDS[1]).alias(name))

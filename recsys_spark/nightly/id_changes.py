@@ -38,7 +38,7 @@ class IdChanges:
             counts(sides[role].table, role, "now"), "id", "full"
         )
         both, is_lost = tonight.scope.cache(both), 2 * now < before
-        kinds = [F.count(F.when(kind, True)) for kind in (before > 0, before == 0, is_lost)]
+        kinds = [F.count_if(kind) for kind in (before > 0, before == 0, is_lost)]
         known, new, lost, gained = both.agg(*kinds, F.sum(F.greatest(now - before, F.lit(0)))).collect()[0]
         stripped = crossed = 0
         if lost and new:

@@ -13,12 +13,15 @@ from pyspark.sql import functions as F
 
 from recsys_spark import report
 from recsys_spark.engine.failures import root_cause
+from recsys_spark.engine.frames import count_rows
 from recsys_spark.errors import InputError
 from recsys_spark.evaluation.comparison import Comparison, Trial, compare
 from recsys_spark.evaluation.splits import folds_of
+from recsys_spark.fitting.ranker import Ranker
 from recsys_spark.fitting.training import EmptySide, TrainingSet
 from recsys_spark.models.model import Model
-from recsys_spark.nightly import checks, drift, feed_checks, publishing
+from recsys_spark.nightly import drift, publishing
+from recsys_spark.nightly.judge import Judge
 from recsys_spark.nightly.provenance import fingerprint_of, recorded_settings
 from recsys_spark.nightly.store import OUTPUTS, PUBLISHED, REFUSED, REPORT, SUPERSEDED, RunStore
 from recsys_spark.progress import log
@@ -27,12 +30,12 @@ from recsys_spark.ranking.lists import Targets, top_lists
 from recsys_spark.read import side_inputs
 from recsys_spark.read.side_inputs import Pairs
 from recsys_spark.read.sources import Input
-from recsys_spark.runs import Check, Publication, PublishedLists, Run, ScoreCounts
+from recsys_spark.runs import Publication, PublishedLists, Run, ScoreCounts
 from recsys_spark.schema import BASIS, ITEM, PREDICTION, USER
 from recsys_spark.version import __version__
 from recsys_spark.workflows.evaluate import page
 from recsys_spark.workflows.job import Job, label
-from recsys_spark.workflows.recommend import count_rows, is_finite, list_counts, one_user
+from recsys_spark.workflows.recommend import is_finite, list_counts, one_user
 from recsys_spark.write.outputs import Output, read_back, refuse_misleading_name, refuse_missing_bucket, refuse_overlap
 from recsys_spark.write.tables import TableOutput
 
@@ -62,37 +65,12 @@ class _Night:
     first_live: str | None
     started: str = field(default_factory=_now)
     timings: dict[str, float] = field(default_factory=dict)
-    feed_checks: list[Check] = field(default_factory=list)
 
     @contextmanager
     def timed(self, step: str) -> Iterator[None]:
         start = time.monotonic()
         yield
         self.timings[step] = round(time.monotonic() - start, 3)
-
-    def judged(self, run: Run) -> Run:
-        """With the checks for which there are figures so far, against whichever run is live now."""
-        limits, live = self.job.settings.checks, self.store.last_good()
-        found = self.feed_checks + checks.on_the_ratings(run, live, limits) + checks.on_the_outputs(run, live, limits)
-        status = PUBLISHED if self.force or all(check.passed for check in found) else REFUSED
-        return replace(run, previous=live.run if live else None, checks=found, status=status)
-
-    def compared_with_live(self, run: Run, everything: TrainingSet, targets: Targets) -> Run:
-        settings, doubt = self.job.settings, everything.ratings.doubt
-        if live := self.store.last_good():
-            log.info("Comparing the ratings with the live run's")
-            self.feed_checks = [feed_checks.rating_range(run, live, settings.checks, has_placeholder=bool(doubt))]
-            if found := drift.since(live, everything, self.store, settings.recommend, targets):
-                run = replace(run, new=found.growth, live_model_on_newer=found.on_newer)
-                usual = feed_checks.usual_error(live, self.store.history())
-                self.feed_checks += feed_checks.ids_kept(found, settings.checks)
-                self.feed_checks += feed_checks.new_ratings(live, usual, found, settings.checks)
-            self.feed_checks.append(fresh := feed_checks.freshness(run, live, settings.checks))
-            if fresh.warns:
-                log.warning("%s", fresh.detail)
-        if doubt and (not live or self.feed_checks[0].passed):
-            raise InputError(doubt)
-        return self.judged(run)
 
     def measure(self, source: Input, everything: TrainingSet) -> tuple[Run, Comparison | None]:
         settings, ratings, comparison, split = self.job.settings, everything.ratings, None, None
@@ -140,44 +118,41 @@ class _Night:
         scope.backend.write_parquet(scope, frame, folder)
         return read_back(scope, folder)
 
-    def produce(self, run: Run, everything: TrainingSet, pairs: Pairs | None, targets: Targets) -> tuple[Run, Model]:
-        settings, ratings, scope = self.job.settings, everything.ratings, self.job.scope
+    def scores(self, model: Model, pairs: Pairs) -> ScoreCounts:
+        log.info("Scoring %s pairs", f"{pairs.count:,}")
+        scores = self.write(model.score(pairs, interval=self.job.settings.score.interval), "scores")
+        return ScoreCounts(pairs.count, *count_rows(scores, F.col(BASIS) != "both", is_finite(PREDICTION)))
+
+    def lists(self, model: Model, ranker: Ranker, judge: Judge) -> PublishedLists:
+        log.info("Ranking items")
+        scope, ranking, targets, seen = (
+            self.job.scope,
+            self.job.settings.recommend,
+            judge.targets,
+            judge.tonight.timed(),
+        )
+        listable, nobody = Listable.of(model, ranker, targets.catalogue, ranking), Targets(one_user(self.job, ""))
+        lists = top_lists(scope, model, listable, seen, judge.tonight.count, ranking, targets)
+        lists = self.write(lists, "recommendations")
+        self.write(top_lists(scope, model, listable, seen.limit(0), 0, ranking, nobody).drop(USER), "fallback")
+        used, candidates = lists.select(ITEM).distinct().count(), int(listable.lister.allowed.sum())
+        changed = drift.list_change(scope, lists, self.store, judge.live)
+        return PublishedLists(**vars(list_counts(lists)), items=used, candidates=candidates, changed=changed)
+
+    def produce(self, run: Run, judge: Judge, pairs: Pairs | None) -> tuple[Run, Model]:
+        settings = self.job.settings.nightly
         with self.timed("train"):
-            model = self.job.recipe(settings.nightly.model).fit_on(everything, lists=settings.nightly.lists)
+            model = self.job.recipe(settings.model).fit_on(judge.tonight, lists=settings.lists)
             log.info("Saving the model")
             model.write(f"{self.store.folder(self.run)}/model")
-            run = replace(run, squared_error=drift.squared_error(model, ratings))
+            run = replace(run, squared_error=drift.squared_error(model, judge.tonight.ratings))
         if pairs:
             with self.timed("score"):
-                log.info("Scoring %s pairs", f"{pairs.count:,}")
-                scores = self.write(model.score(pairs, interval=settings.score.interval), "scores")
-                counts = count_rows(scores, F.col(BASIS) != "both", is_finite(PREDICTION))
-                run = replace(run, scores=ScoreCounts(pairs.count, *counts))
+                run = replace(run, scores=self.scores(model, pairs))
         if model.ranker:
             with self.timed("recommend"):
-                log.info("Ranking items")
-                listable, seen = (
-                    Listable.of(model, model.ranker, targets.catalogue, settings.recommend),
-                    everything.timed(),
-                )
-                lists = self.write(
-                    top_lists(scope, model, listable, seen, ratings.count, settings.recommend, targets),
-                    "recommendations",
-                )
-                nobody = Targets(one_user(self.job, ""))
-                self.write(
-                    top_lists(scope, model, listable, seen.limit(0), 0, settings.recommend, nobody).drop(USER),
-                    "fallback",
-                )
-                used, candidates = lists.select(ITEM).distinct().count(), int(listable.lister.allowed.sum())
-                changed = drift.list_change(ratings, lists, self.store, self.store.last_good())
-                run = replace(
-                    run,
-                    recommendations=PublishedLists(
-                        **vars(list_counts(lists)), items=used, candidates=candidates, changed=changed
-                    ),
-                )
-        return self.judged(run), model
+                run = replace(run, recommendations=self.lists(model, model.ranker, judge))
+        return judge.verdict(run), model
 
     def draw(self, run: Run, comparison: Comparison | None, model: Model | None) -> None:
         if comparison is None or not report.is_installed():
@@ -191,12 +166,12 @@ class _Night:
         except Exception as error:  # it is not worth a good night
             log.warning("No report: %s", root_cause(error))
 
-    def finish(self, run: Run, table: tuple[Publication, Output | TableOutput] | None) -> Run:
+    def finish(self, run: Run, judge: Judge, table: tuple[Publication, Output | TableOutput] | None) -> Run:
         log.info("Publishing" if run.status == PUBLISHED else "Recording the refusal")
         with self.store.files.lock(self.store.path):
             live = self.store.live(or_none=True)
             if live != self.first_live and run.status == PUBLISHED:  # another run has published meanwhile
-                run = replace(run, status=SUPERSEDED) if live and live > self.run else self.judged(run)
+                run = replace(run, status=SUPERSEDED) if live and live > self.run else judge.against_live(run)
             if table and run.status == PUBLISHED:
                 publishing.copy(self.job, self.store, self.run, table[0].part, table[1])
                 run = replace(run, published_to=table[0])
@@ -244,8 +219,8 @@ def nightly(job: Job, source: Input, out: str, sides: Sides, *, force: bool) -> 
         with night.timed("evaluate"):
             everything = TrainingSet.of(ratings, catalogue=targets.catalogue)
             run, comparison = night.measure(source, everything)
-            run = night.compared_with_live(run, everything, targets)
+            run = (judge := Judge(job.settings, store, everything, targets)).against_live(run)
         if run.status == PUBLISHED:
-            run, model = night.produce(run, everything, to_score, targets)
+            run, model = night.produce(run, judge, to_score)
         night.draw(run, comparison, model)
-        return replace(night.finish(replace(run, fingerprint=fingerprint), table), out=out)
+        return replace(night.finish(replace(run, fingerprint=fingerprint), judge, table), out=out)

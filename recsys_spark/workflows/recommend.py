@@ -5,6 +5,7 @@ import math
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from recsys_spark.engine.frames import count_rows
 from recsys_spark.errors import InputError
 from recsys_spark.fitting.learned import Unsupported
 from recsys_spark.fitting.ranker import Ranker
@@ -19,11 +20,6 @@ from recsys_spark.read.sources import Input
 from recsys_spark.results import ListCounts, Recommended, Row, Similar
 from recsys_spark.schema import BECAUSE, ITEM, PREDICTION, RANK, SCORE, USER
 from recsys_spark.workflows.job import Job
-
-
-def count_rows(frame: DataFrame, *kinds: Column) -> list[int]:
-    """How many rows there are, and how many of each kind."""
-    return list(frame.agg(F.count("*"), *[F.count(F.when(kind, True)) for kind in kinds]).collect()[0])
 
 
 def is_finite(name: str) -> Column:

@@ -235,6 +235,24 @@ def test_a_run_that_a_later_one_overtakes_is_superseded(spark, root):
 
 
 @pytest.mark.only("sail")
+def test_a_run_is_checked_against_one_that_went_live_meanwhile(spark, root):
+    other_users = RATINGS.assign(user_id=RATINGS.user_id + 1000)
+    rs.run_nightly(other_users, root, model="baseline", lists=False)
+    rs.run_nightly(RATINGS, root, model="baseline", lists=False, force=True)
+    rolled_back = []
+
+    class Slow(rs.Baseline):
+        def learn(self, training):
+            if training.count == len(RATINGS):  # the refit, after the first checks
+                rolled_back.append(rs.rollback(root))
+            return super().learn(training)
+
+    with pytest.raises(rs.Refused, match="users_kept"):
+        rs.run_nightly(RATINGS, root, model=Slow(), lists=False)
+    assert live(root).name == rolled_back[0].live
+
+
+@pytest.mark.only("sail")
 def test_a_rollback_waits_for_whoever_holds_the_roots_lock(spark, root):
     names = [rs.run_nightly(RATINGS, root, model="mean", lists=False).run for _ in range(2)]
     holder = os.open(root, os.O_RDONLY)

@@ -154,7 +154,7 @@ def totals(frame: DataFrame, spellings: Mapping[str, Column], *more: Column) -> 
     Raises if it has to be read another way.
     """
     rows = F.sum(F.coalesce(F.col(STANDS_FOR), F.lit(1))) if STANDS_FOR in frame.columns else F.count("*")
-    rejected = F.count(F.when(~is_accepted(), True))
+    rejected = F.count_if(~is_accepted())
     counts = [F.coalesce(rows, F.lit(0)).alias("rows"), rejected.alias("rejected"), F.max(STATUS).alias("worst")]
     found = frame.agg(*counts, *[bits.alias(role) for role, bits in spellings.items()], *more).collect()[0]
     if (found.worst or _FINE) >= _FIRST_REREAD:
