@@ -6,6 +6,7 @@ import shutil
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -25,6 +26,16 @@ T = TypeVar("T")
 
 FEWEST_ROWS_WORTH_PYTHON = 4_000_000  # Spark takes a second or two to start its workers
 MAX_BROADCAST_OVER_CONNECT = 120 << 20  # a request may be 128 MB
+
+
+@dataclass(frozen=True)
+class _Pickled:
+    """Unpickles as the value itself, which a worker then keeps. Spark's own pickler would refuse a lambda."""
+
+    value: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self.value,)
 
 
 class SparkBackend(Backend):
@@ -84,9 +95,9 @@ class ClusterBackend(SparkBackend):
         return rows >= FEWEST_ROWS_WORTH_PYTHON and self._has_packages
 
     def broadcast(self, owner: Resources, value: T) -> Callable[[], T]:
-        shared = self.spark.sparkContext.broadcast(cloudpickle.dumps(value, protocol=5))
+        shared = self.spark.sparkContext.broadcast(_Pickled(cloudpickle.dumps(value, protocol=5)))
         owner.on_close(shared.destroy)
-        return lambda: pickle.loads(shared.value)
+        return lambda: cast(T, shared.value)
 
     def _remote_files(self, path: str) -> Files:
         hadoop = cast(Any, self.spark.sparkContext)._jsc.hadoopConfiguration()

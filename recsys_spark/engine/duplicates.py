@@ -58,13 +58,12 @@ def _by_sorting(scope: Scope, hashes: DataFrame, rows: int) -> DataFrame:
             ordered.sort()
             yield from enumerate(map(_Run.of, np.split(ordered, np.searchsorted(ordered, bounds))))
 
-    def repeated(_range: int, parts: Iterator[_Run]) -> pa.RecordBatch:
+    def repeated(parts: Iterator[_Run]) -> Batches:
         ordered = np.concatenate([part.values() for part in parts])
         ordered.sort()
-        return pa.record_batch([np.unique(ordered[1:][ordered[1:] == ordered[:-1]])], [name])
+        yield pa.record_batch([np.unique(ordered[1:][ordered[1:] == ordered[:-1]])], [name])
 
-    found = PartitionedObjects.make(scope, hashes, runs).combine(scope, ranges, repeated)
-    return found.to_frame(lambda batch: [batch], hashes.schema)
+    return PartitionedObjects.make(scope, hashes, runs).combine_to_frame(scope, ranges, repeated, hashes.schema)
 
 
 def _by_lists(hashes: DataFrame, rows: int, rounds: int) -> DataFrame:

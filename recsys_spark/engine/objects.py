@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -33,6 +33,14 @@ def _rows(batches: Batches) -> Iterator[tuple[int, bytes]]:
     for batch in batches:
         for key, pickled in zip(batch.column(0), batch.column(1), strict=True):
             yield key.as_py(), pickled.as_buffer()
+
+
+def _by_key(batches: Batches) -> Iterator[tuple[int, Iterator[Any]]]:
+    groups = defaultdict(list)
+    for key, pickled in _rows(batches):
+        groups[key].append(pickled)
+    for key in list(groups):
+        yield key, map(pickle.loads, groups.pop(key))
 
 
 @dataclass(frozen=True)
@@ -70,13 +78,19 @@ class PartitionedObjects(Generic[T]):
         """Brings the objects of each key together, and joins them into one."""
 
         def produce(batches: Batches) -> Keyed[U]:
-            groups = defaultdict(list)
-            for key, pickled in _rows(batches):
-                groups[key].append(pickled)
-            for key in list(groups):
-                yield key, join(key, map(pickle.loads, groups.pop(key)))
+            return ((key, join(key, objects)) for key, objects in _by_key(batches))
 
         return PartitionedObjects.make(scope, scope.backend.shuffle(self.frame, keys), produce)
+
+    def combine_to_frame(
+        self, scope: Scope, keys: int, rows: Callable[[Iterator[T]], Iterable[pa.RecordBatch]], schema: StructType
+    ) -> DataFrame:
+        """Brings the objects of each key together, and turns them into rows."""
+
+        def task(batches: Batches) -> Batches:
+            return (batch for _, objects in _by_key(_failing_aloud(batches)) for batch in rows(objects))
+
+        return scope.backend.shuffle(self.frame, keys).mapInArrow(task, schema)
 
     def cached(self, scope: Scope) -> "PartitionedObjects[T]":
         return PartitionedObjects(scope.backend.cache_objects(scope, self.frame))

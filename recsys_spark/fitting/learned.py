@@ -19,6 +19,7 @@ class Joined:
 
     frame: DataFrame
     prefix: str
+    product: Column | None  # of the factors, if the pairs came with it
 
     def value(self, role: str, name: str) -> Column:
         """NULL for an id that was not in training."""
@@ -70,6 +71,10 @@ class Learned:
     def values(self, role: str) -> dict[str, Column]:
         """What a pair needs from the row of its user, or of its item."""
         return {BIAS: F.col(BIAS)}
+
+    def factor_values(self, role: str) -> dict[str, Column]:
+        """What it needs besides, for the product of its factors."""
+        return {}
 
     def terms(self, pairs: Joined) -> dict[str, Column]:
         """What is added to the mean, by the names that `--explain` shows."""

@@ -4,13 +4,14 @@ Everyone's candidates are the most promising items overall, and then their own b
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from recsys_spark.kernels import signals
 from recsys_spark.kernels.blocks import Array, Csr, stable_order
+from recsys_spark.kernels.products import largest, pruned_product
 from recsys_spark.kernels.signals import TASTE_RANKS, Signals
 
 COMMON = ("popularity", "short trend", "trend", "long trend", "liking")
@@ -18,6 +19,7 @@ PERSONAL = ("broad taste", "taste", "neighbours", "recent neighbours")
 NAMES = (*COMMON, *PERSONAL, *(f"log {name}" for name in PERSONAL))
 SHARED, OWN = 1024, 100  # how many candidates of each kind
 RECENT_HALF_LIFE = 5  # in a user's own items
+RECENT_WEIGHT = 4  # in choosing a user's own candidates
 CELLS = 1 << 18
 STRIDE = 2_654_435_761  # odd, and above any item's number
 
@@ -35,7 +37,7 @@ class Candidates:
 def _relative(values: Array, is_open: Array) -> Array:
     """Over the mean of the user's 20 largest, so that long histories and short ones compare."""
     values = np.maximum(values, 0, out=values) * is_open
-    best = np.partition(values, -20, axis=1)[:, -20:].mean(axis=1, keepdims=True)
+    best = np.sort(values)[:, -20:].mean(axis=1, keepdims=True)
     return values / np.where(best > 1e-6, best, np.float32(np.inf))
 
 
@@ -68,7 +70,7 @@ class ItemIndex:
             common[numbers].astype(np.float32),
             known.taste / weight,
             (known.taste * weight)[numbers],
-            links.sparse(len(numbers), links.values.astype(np.complex64)),
+            links.sparse(len(numbers), links.values),
         )
 
     def candidates(self, histories: Csr, barred: Csr, top: int) -> Iterator[Candidates]:
@@ -82,18 +84,14 @@ class ItemIndex:
                 yield self._candidates(chunk, histories.take(chunk), barred.take(chunk), width)
 
     def _candidates(self, users: Array, histories: Csr, barred: Csr, width: int) -> Candidates:
-        # The plain sum and the one that favours recent items are the two parts of one complex product.
+        # Two sums are the parts of one complex product: one that favours recent items, and that with the plain sum.
         recent, count = signals.capped(histories), len(self.to_taste)
-        weights = (1 + 1j * 0.5 ** (signals.places(recent) / RECENT_HALF_LIFE)).astype(np.complex64)
-        product = recent.sparse(count, weights) @ self.neighbours
-        sums = Csr(product.indptr, np.append(product.indices, 0), np.append(product.data, np.complex64(0)))
-        is_own = product.indices >= width
-        entries, is_real = signals.largest(sums, OWN, (product.data.real + 4 * product.data.imag) * is_own)
-        shared = np.zeros((len(users), width + 1), np.complex64)
-        shared[sums.owners(), np.minimum(product.indices, width)] = product.data
-        near = np.hstack([shared[:, :width], sums.values[entries] * is_real])
-
-        own, rows, shut = sums.columns[entries] * is_real, barred.owners(), self.place[barred.columns]
+        weights = (1 + (RECENT_WEIGHT + 1j) * 0.5 ** (signals.places(recent) / RECENT_HALF_LIFE)).astype(np.complex64)
+        shared, found = pruned_product(replace(recent, values=weights), self.neighbours, OWN, width)
+        entries, is_real = largest(found, OWN, found.values.real)
+        near = np.hstack([shared, np.append(found.values, np.complex64(0))[entries] * is_real])
+        own = np.append(found.columns, 0)[entries] * is_real
+        rows, shut = barred.owners(), self.place[barred.columns]
         is_open = np.ones(near.shape, bool)
         is_open[:, width:] = is_real & ~is_among(
             np.arange(len(users))[:, None], own, rows[shut >= width], shut[shut >= width]
@@ -104,7 +102,9 @@ class ItemIndex:
         for rank in TASTE_RANKS:
             far = (of_own[:, :, :rank] @ tastes[:, :rank, None])[:, :, 0]
             personal.append(np.hstack([tastes[:, :rank] @ self.from_taste[:width, :rank].T, far]))
-        personal = [_relative(each, is_open) for each in (*personal, near.real.copy(), near.imag.copy())]
+        personal = [
+            _relative(each, is_open) for each in (*personal, near.real - RECENT_WEIGHT * near.imag, near.imag.copy())
+        ]
         places = np.hstack([np.broadcast_to(np.arange(width, dtype=np.int32), (len(users), width)), own])
         return Candidates(users, places, is_open, personal + [np.log(each + np.float32(0.05)) for each in personal])
 

@@ -24,6 +24,7 @@ class Lists:
     ranks: Array
     items: Array
     scores: Array
+    products: Array  # of the user's factors and the item's
     because: Array  # an item of the user's own, or -1
 
 
@@ -72,8 +73,10 @@ class Lister:
             else:
                 scores, items = self._by_one_signal(YARDSTICKS[order], shut)
             row, rank = np.nonzero(items >= 0)
-            because = np.full(len(row), -1) if order in YARDSTICKS else self._because(own, row, items[row, rank])
-            yield Lists(rows[row], (rank + 1).astype(np.int32), items[row, rank], scores[row, rank], because)
+            listed, who = items[row, rank], rows[row]
+            because = np.full(len(row), -1) if order in YARDSTICKS else self._because(own, row, listed)
+            products = np.einsum("ij,ij->i", users[who, 1:], self.vectors[listed, 1:])
+            yield Lists(who, (rank + 1).astype(np.int32), listed, scores[row, rank], products, because)
 
     def _by_one_signal(self, name: str, barred: Csr) -> tuple[Array, Array]:
         """The same order for everyone. The more rated item wins a tie."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from recsys_spark.kernels import noise, svd
 from recsys_spark.kernels.blocks import Array, Blocks, Csr, Sums, stable_order
+from recsys_spark.kernels.products import largest, pruned_product
 
 # `age` is the share of all ratings that are newer, so the unit of time does not matter, nor does one wild date.
 ENTRY = np.dtype([("age", "f4"), ("rating", "f4")])
@@ -19,7 +20,7 @@ MOST_TASTE_ITEMS = 100_000
 NEIGHBOURS, ITEMS_PER_USER, USERS_PER_ITEM = 100, 200, 500  # these caps keep the work linear in the ratings
 MOST_NEIGHBOUR_RATINGS = 50_000_000
 LIKING_DAMPING = 5.0
-CELLS = 1 << 21  # held at once
+ITEMS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,16 @@ def pair_draws(histories: Csr) -> Array:
     return noise.mix(np.repeat(user_draws(histories), histories.counts) + histories.columns.astype(np.uint64)) / 2.0**64
 
 
+def once_each(histories: Csr) -> Csr:
+    """Of an item that a history has more than once, only the entry with the highest value."""
+    pairs = histories.owners().astype(np.int64) << 32 | histories.columns
+    if np.diff(np.sort(pairs)).all():
+        return histories
+    order, is_kept = np.lexsort((-histories.values, pairs)), np.empty(len(pairs), bool)
+    is_kept[order] = np.diff(pairs[order], prepend=-1) != 0
+    return histories.where(is_kept)
+
+
 def latest_first(histories: Csr, seconds: Array) -> Array:
     """The order that sorts each history. Equal times go by a hash."""
     by_time = np.argsort(pair_draws(histories) * 1e-3 - seconds)
@@ -67,16 +78,6 @@ def places(histories: Csr) -> Array:
 
 def capped(histories: Csr) -> Csr:
     return histories.where(places(histories) < ITEMS_PER_USER)
-
-
-def largest(matrix: Csr, count: int, by: Array) -> tuple[Array, Array]:
-    """For each row, the positions of its `count` entries that are largest `by`, and which of those are real."""
-    width = max(count, int(matrix.counts.max(initial=0)))
-    padded, is_entry = np.zeros((len(matrix.counts), width), np.float32), np.arange(width) < matrix.counts[:, None]
-    padded[is_entry] = -by
-    best = np.argpartition(padded, count - 1, axis=1)[:, :count]
-    is_real = np.take_along_axis(padded, best, axis=1) < 0
-    return (matrix.starts[:-1, None] + best) * is_real, is_real
 
 
 def _tally(item_count: int, block: Csr) -> Sums:
@@ -102,18 +103,15 @@ def _neighbours(item_count: int, tasks: int, task: int, histories: Csr) -> tuple
     share, scale = np.minimum(USERS_PER_ITEM / np.maximum(counts, 1), 1), np.maximum(counts, 1) ** -0.5
     asked = histories.where((histories.columns % tasks == task) & (pair_draws(histories) < share[histories.columns]))
     weights = (scale / share)[asked.columns] / np.repeat(histories.counts, asked.counts)
-    left = asked.sparse(item_count, weights.astype(np.float32)).T.tocsr()[task::tasks]
+    by_item = replace(asked, values=weights.astype(np.float32)).transposed(item_count)
+    left = by_item.take(np.arange(task, item_count, tasks))
     right = histories.sparse(item_count, scale.astype(np.float32)[histories.columns])
-    numbers, values = (
-        np.full((left.shape[0], NEIGHBOURS), -1, np.int32),
-        np.zeros((left.shape[0], NEIGHBOURS), np.float32),
-    )
-    order, step = stable_order(np.diff(left.indptr)), max(8, CELLS // item_count)
-    for rows in (order[first : first + step] for first in range(0, len(order), step)):
-        product = left[rows] @ right
-        if not product.nnz:
+    numbers = np.full((len(left.counts), NEIGHBOURS), -1, np.int32)
+    values, order = np.zeros(numbers.shape, np.float32), stable_order(left.counts)
+    for rows in (order[first : first + ITEMS_AT_ONCE] for first in range(0, len(order), ITEMS_AT_ONCE)):
+        found = pruned_product(left.take(rows), right, NEIGHBOURS + 1)[1]
+        if not len(found.columns):
             continue
-        found = Csr(product.indptr, product.indices, product.data)
         # The last bits differ with the order of adding, so they give way to the item's number.
         bits = found.values.view(np.int32) & -0x1000 | ~found.columns & 0xFFF
         entries, is_real = largest(found, NEIGHBOURS + 1, bits.view(np.float32))

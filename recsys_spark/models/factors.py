@@ -44,14 +44,16 @@ class LearnedFactors(Learned):
     def rank(self) -> int:
         return len(self.unknown_user) - 1
 
-    def values(self, role: str) -> dict[str, Column]:
+    def factor_values(self, role: str) -> dict[str, Column]:
         own = [F.get(FACTORS, index) for index in range(self.rank)]
         with_unknown = _total(
             [a.cast("double") * b for a, b in zip(own, self.unknown(ITEM if role == USER else USER)[1:], strict=True)]
         )
-        return super().values(role) | {str(k): factor for k, factor in enumerate(own)} | {"with_unknown": with_unknown}
+        return {str(k): factor for k, factor in enumerate(own)} | {"with_unknown": with_unknown}
 
     def terms(self, pairs: Joined) -> dict[str, Column]:
+        if pairs.product is not None:
+            return super().terms(pairs) | {"factor_term": pairs.product}
         both = _total([pairs.value(USER, str(k)).cast("double") * pairs.value(ITEM, str(k)) for k in range(self.rank)])
         neither = sum(p * q for p, q in zip(self.unknown_user[1:], self.unknown_item[1:], strict=True))
         term = F.coalesce(both, pairs.value(USER, "with_unknown"), pairs.value(ITEM, "with_unknown"), F.lit(neither))

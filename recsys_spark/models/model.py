@@ -107,10 +107,13 @@ class Model:
             self.ranker.weights if self.ranker else None,
         )
 
-    def join(self, pairs: DataFrame, prefix: str = "recsys_", *, interval: float | None = None) -> Predicted:
-        """For pairs whose ids are of an inner type."""
+    def join(
+        self, pairs: DataFrame, prefix: str = "recsys_", *, interval: float | None = None, product: Column | None = None
+    ) -> Predicted:
+        """For pairs whose ids are of an inner type. They may come with the `product` of their factors."""
         for role, facts in self.facts.items():
             values = {SUPPORT: F.when(F.col(SUPPORT) > 0, F.col(SUPPORT)), **self.learned.values(role)}
+            values |= self.learned.factor_values(role) if product is None else {}
             values |= self.learned.variance_values(role, self.sd) if interval else {}
             table = ids.converted(self.learned.table(role), role, pairs.schema[role].dataType)
             table = table.select(role, *[value.alias(f"{prefix}{role}_{name}") for name, value in values.items()])
@@ -118,7 +121,7 @@ class Model:
                 pairs = pairs.withColumn(role, ids.without_point(F.col(role)))
             size = facts.count * (40 + facts.id_bytes + 8 * len(values))
             pairs = core.join_back(pairs, self.scope.backend.joinable(table, size), by=role)
-        joined = Joined(pairs, prefix)
+        joined = Joined(pairs, prefix, product)
         terms = self.learned.terms(joined)
         unclamped = sum(terms.values(), F.lit(self.mean))
         supports = [joined.value(role, SUPPORT) for role in IDS]
@@ -140,7 +143,7 @@ class Model:
 
     def with_newcomers(self, ratings: Ratings, among: DataFrame | None = None) -> "Model":
         """With each user solved again who is unknown, or has more ratings than the model saw."""
-        scope, rows = ratings.scope, self.rows_of(ratings)
+        scope, rows = ratings.scope, ratings.frame
         counts = rows.groupBy(USER).agg(F.count("*").alias("now"))
         if among is not None:
             counts = counts.join(ids.converted(among, USER, rows.schema[USER].dataType), USER, "left_semi")
@@ -149,8 +152,11 @@ class Model:
         users, known, count = chosen.agg(F.count("*"), F.count(SUPPORT), F.sum("now")).collect()[0]
         if not users:
             return self
-        log.info("Folding in %s users", f"{users:,}")
         rows = rows.join(scope.backend.joinable(chosen.select(USER), 100 * users), USER, "left_semi")
+        if ratings.search:  # some of them may only have repeated themselves
+            return self.with_newcomers(replace(ratings, frame=rows, count=count, whole=ratings).once_each())
+        log.info("Folding in %s users", f"{users:,}")
+        rows = ratings.with_times(rows) if self.learned.uses_time else rows
         newcomers = Newcomers(scope, rows, count, users, self.mean, self.sd)
         if (learned := self.learned.fold_in(newcomers)) is self.learned:
             return self

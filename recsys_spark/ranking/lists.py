@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import LongType, StringType
 
+from recsys_spark import core
+from recsys_spark.engine.frames import count_rows
 from recsys_spark.engine.objects import Batches, Keyed, PartitionedObjects
 from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import InputError
@@ -24,12 +27,12 @@ from recsys_spark.models.model import IMPLICIT, Model
 from recsys_spark.ranking.index import Listable, at, outer
 from recsys_spark.read import ids
 from recsys_spark.read.catalogue import Catalogue
-from recsys_spark.schema import BASIS, BECAUSE, BIAS, FACTORS, IDS, ITEM, PREDICTION, RANK, SCORE, TITLE, USER
+from recsys_spark.schema import BASIS, BECAUSE, BIAS, FACTORS, IDS, ITEM, PREDICTION, RANK, SCORE, SUPPORT, TITLE, USER
 from recsys_spark.settings import Ranking
 
-ORDER = "list_order"
+ORDER, PRODUCT = "list_order", "product"
 SAMPLED_RATINGS = 2000
-RATINGS_PER_LIST = 400  # a list costs about as much as a sweep spends on so many ratings
+RATINGS_PER_LIST = 100  # which a list weighs as, in sizing a block
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class _Block:
         wanted = np.flatnonzero(whole.ratings.sums(~np.isnan(whole.ratings.values)))
         pairs = whole.ratings.take(wanted)
         is_rated, is_known = ~np.isnan(pairs.values), pairs.columns >= 0
-        rated = pairs.where(is_known & is_rated)
+        rated = signals.once_each(pairs.where(is_known & is_rated))
         rated = Csr(rated.starts, rated.columns[signals.latest_first(rated, rated.values)], rated.values)
         return _Block(
             whole.users.take(wanted), own[wanted], rated, pairs.where(is_known & ~is_rated if keep_rated else is_known)
@@ -77,13 +80,16 @@ class _Block:
 def refuse_other_ids(model: Model, ratings: DataFrame) -> None:
     """Ratings whose ids the model does not know would leave what users have rated in their lists."""
 
-    def known(rows: DataFrame) -> tuple[int, int, int, int]:
-        as_given, swapped = (rows.select(*names).toDF(*IDS) for names in (IDS, IDS[::-1]))
-        both = as_given.withColumn("swapped", F.lit(False)).unionByName(swapped.withColumn("swapped", F.lit(True)))
-        parts = model.join(both)
-        straight, is_known = ~F.col("swapped"), parts.basis == "both"
-        kinds = straight, straight & parts.item_support.isNotNull(), straight & is_known, ~straight & is_known
-        return tuple(parts.frame.agg(*[F.count(F.when(kind, True)) for kind in kinds]).collect()[0])
+    def known(rows: DataFrame) -> list[int]:
+        for column, role in product(IDS, IDS):
+            table = ids.converted(
+                model.learned.table(role).where(F.col(SUPPORT) > 0), role, rows.schema[column].dataType
+            )
+            table = table.select(F.col(role).alias(column), F.lit(True).alias(f"{column}_is_{role}"))
+            size = model.facts[role].count * (40 + model.facts[role].id_bytes)
+            rows = core.join_back(rows, model.scope.backend.joinable(table, size), by=column)
+        user_is_user, user_is_item, item_is_user, item_is_item = (F.col(f"{a}_is_{b}") for a, b in product(IDS, IDS))
+        return count_rows(rows, item_is_item, user_is_user & item_is_item, user_is_item & item_is_user)
 
     for rows in (ratings.limit(SAMPLED_RATINGS), ratings):  # a sample that looks right spares the pass
         count, items, both, swapped = known(rows)
@@ -127,28 +133,25 @@ def ranked(
     )
     blocks = block_count(scope.backend, count + RATINGS_PER_LIST * people, people)
     get_listable = scope.broadcast(listable)
-    own = {ORDER: pa.string(), USER: user_type, RANK: pa.int32(), SCORE: pa.float64(), BECAUSE: listable.ids.type}
-    schema = pa.schema([*pa.schema(own), *listable.items.schema])
+    own = {ORDER: pa.string(), USER: user_type, RANK: pa.int32(), SCORE: pa.float64(), PRODUCT: pa.float64()}
+    schema = pa.schema([*pa.schema(own), (BECAUSE, listable.ids.type), *listable.items.schema])
 
     def roster_pieces(batches: Batches) -> Keyed[pa.Table]:
         for chunk in histories.chunks(batches, 200_000):
             for block, rows in histories.by_block(chunk[USER].combine_chunks(), blocks):
                 yield block, chunk.take(rows)
 
-    def rows(block: _Block) -> Batches:
-        listable = get_listable()
+    def rows(parts: Iterator[Histories | pa.Table]) -> Batches:
+        listable, block = get_listable(), _Block.of(parts, unknown, keep_rated)
         for order in orders:
             for lists in listable.lister.lists(order, block.vectors, block.histories, block.barred):
                 columns = [pa.repeat(order, len(lists.users)), block.users.take(lists.users), lists.ranks, lists.scores]
-                columns += [at(listable.ids, lists.because), *listable.items.take(lists.items).columns]
+                columns += [lists.products, at(listable.ids, lists.because), *listable.items.take(lists.items).columns]
                 yield from pa.table(columns, schema=schema).to_batches(65_536)
 
-    parts = pieces(scope, seen, listable.ids, blocks, user_type).union(
-        PartitionedObjects.make(scope, roster, roster_pieces)
-    )
-    return parts.combine(scope, blocks, lambda _, own: _Block.of(own, unknown, keep_rated)).to_frame(
-        rows, from_arrow_schema(schema)
-    )
+    parts = pieces(scope, seen, listable.ids, blocks, user_type)
+    parts_and_roster = parts.union(PartitionedObjects.make(scope, roster, roster_pieces))
+    return parts_and_roster.combine_to_frame(scope, blocks, rows, from_arrow_schema(schema))
 
 
 def top_lists(
@@ -157,7 +160,7 @@ def top_lists(
     if ranking.rank_by == "rating":
         model.refuse_if_implicit()
     lists = ranked(scope, model, listable, seen, count, targets, [ranking.rank_by], ranking.keep_rated)
-    found = model.join(lists)
+    found = model.join(lists, product=F.col(PRODUCT))
     return found.frame.select(
         outer(lists, USER, USER, model),
         RANK,

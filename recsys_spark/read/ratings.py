@@ -30,7 +30,7 @@ SCALE = "recsys_scale"
 
 @dataclass(frozen=True)
 class Ratings:
-    """Checked ratings: ids of an inner type, a finite rating, any time as it was written, and no pair twice."""
+    """Checked ratings: ids of an inner type, a finite rating, any time as written and, once searched, no pair twice."""
 
     scope: Scope
     frame: DataFrame
@@ -49,11 +49,22 @@ class Ratings:
     low: float
     high: float
     doubt: str | None  # about a likely placeholder, for a reader who is `tolerant` of one
-    whole: "Ratings | None" = None  # for one side of a split, whose figures are still those of the whole
+    search: repeats.Search | None  # for repeated pairs, if it has yet to be made
+    whole: "Ratings | None" = (
+        None  # for a part, such as one side of a split, whose figures are still those of the whole
+    )
 
     @cached_property
     def time_format(self) -> TimeFormat:
         return self.whole.time_format if self.whole else TimeFormat.of(self.frame, self.options)
+
+    def once_each(self) -> "Ratings":
+        if not self.search or not (flagged := self.search.flagged(self.scope, self.frame, self.count)):
+            return replace(self, search=None)
+        time_format = self.time_format if TIME in flagged.columns else None
+        frame = repeats.once_each(self.scope, flagged, time_format, no_time=self.no_time)
+        final = frame.agg(*_statistics(), F.sum(F.col(repeats.COPIES) - 1).alias("duplicates")).collect()[0].asDict()
+        return replace(self, frame=frame.drop(repeats.COPIES), count=final.pop("usable"), search=None, **final)
 
     def summary(self, users: int, items: int) -> InputSummary:
         counts = self.rows, self.count, self.missing, self.duplicates, self.rejected, users, items
@@ -157,11 +168,6 @@ def _check(attempt: Attempt, *, strict: bool, tolerant: bool) -> Ratings:
         return checks.rejected_rows(judged.frame, source).where(F.lit(False))
 
     are_plain_integers = all(totals[name] == ids.INTEGER and not ids.is_text(frame, name) for name in text_ids)
-    final, duplicates, small_ids = totals, 0, are_plain_integers and 0 <= totals.id_bits < 2**31
-    if flagged := repeats.flagged(scope, frame, totals.usable, totals.task_rows, small_ids=small_ids):
-        frame = repeats.once_each(scope, flagged, options, no_time=judged.no_time)
-        final = frame.agg(*_statistics(), F.sum(F.col(repeats.COPIES) - 1).alias("duplicates")).collect()[0]
-        frame, duplicates = frame.drop(repeats.COPIES), final.duplicates
     return Ratings(
         scope,
         frame,
@@ -172,14 +178,15 @@ def _check(attempt: Attempt, *, strict: bool, tolerant: bool) -> Ratings:
         judged.no_time,
         rejected_rows,
         rows=totals.rows,
-        count=final.usable,
+        count=totals.usable,
         missing=totals.rows - totals.usable - totals.rejected,
-        duplicates=duplicates,
+        duplicates=0,
         rejected=totals.rejected,
-        mean=final.mean,
-        low=final.low,
-        high=final.high,
+        mean=totals.mean,
+        low=totals.low,
+        high=totals.high,
         doubt=doubt,
+        search=repeats.Search(totals.task_rows, small_ids=are_plain_integers and 0 <= totals.id_bits < 2**31),
     )
 
 
@@ -203,14 +210,21 @@ def _declared_scale(source: Input) -> tuple[float, float] | None:
 
 
 def read_ratings(
-    scope: Scope, source: Input, options: InputOptions, *, strict: bool = True, tolerant: bool = False
+    scope: Scope,
+    source: Input,
+    options: InputOptions,
+    *,
+    strict: bool = True,
+    tolerant: bool = False,
+    keep_repeats: bool = False,
 ) -> Ratings:
     """Reads and checks. Column flags bind only a `strict` source."""
     if isinstance(source, CheckedFrame) and options in (InputOptions(), source.checked.options):
         return replace(source.checked, scope=scope)
     log.info("Reading %s", source if isinstance(source, str) and not source.startswith("jdbc:") else "the ratings")
     options = replace(options, scale=options.scale or _declared_scale(source))
-    return read_checked(scope, source, options, partial(_check, strict=strict, tolerant=tolerant), Reading())
+    ratings = read_checked(scope, source, options, partial(_check, strict=strict, tolerant=tolerant), Reading())
+    return ratings if keep_repeats else ratings.once_each()
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """A pair rated more than once counts once: by its latest rating, or else by the mean of its ratings."""
 
+from dataclasses import dataclass
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -9,32 +11,33 @@ from recsys_spark.errors import InputError
 from recsys_spark.progress import log
 from recsys_spark.read.times import TimeFormat
 from recsys_spark.schema import IDS, ITEM, MICROS, RATING, TIME, USER
-from recsys_spark.settings import InputOptions
 
 PAIR, SUSPECT, COPIES = "pair_hash", "suspect", "copies"
 FEW = 100_000
 
 
-def flagged(
-    scope: Scope, ratings: DataFrame, rows: int, most_rows_in_a_task: int, *, small_ids: bool
-) -> DataFrame | None:
-    """`ratings` with SUSPECT true where another row has the same hash of its pair, or None if no row has.
+@dataclass(frozen=True)
+class Search:
+    most_rows_in_a_task: int
+    small_ids: bool  # all are from 0 to 2^31
 
-    Grouping by the pair itself would be several times slower than looking for equal hashes.
-    """
-    log.info("Looking for repeated pairs")
-    # Ids below 2^31 fit side by side. The odd factor spreads users evenly, and keeps them apart.
-    side_by_side = F.shiftleft(F.col(USER) * 2_654_435_761, 32).bitwiseOR(F.col(ITEM))
-    hashed = ratings.withColumn(PAIR, side_by_side if small_ids else F.xxhash64(*IDS))
-    hashes = scope.cache(repeated_longs(scope, hashed.select(PAIR), rows, most_rows_in_a_task))
-    count = hashes.count()
-    if not count:
-        return None
-    log.info("Resolving %s repeated pairs", f"{count:,}")
-    flags = scope.backend.joinable(hashes.withColumn(SUSPECT, F.lit(True)), count * 40)
-    joined = hashed.join(flags, PAIR, "left").select(*ratings.columns, F.col(SUSPECT).isNotNull().alias(SUSPECT))
-    # Looking a few up on every pass costs less than a second copy of the ratings.
-    return joined if count <= FEW else scope.cache(joined)
+    def flagged(self, scope: Scope, ratings: DataFrame, rows: int) -> DataFrame | None:
+        """`ratings` with SUSPECT true where another row has the same hash of its pair, or None if no row has.
+
+        Grouping by the pair itself would be several times slower than looking for equal hashes.
+        """
+        log.info("Looking for repeated pairs")
+        # Small ids fit side by side. The odd factor spreads users evenly, and keeps them apart.
+        side_by_side = F.shiftleft(F.col(USER) * 2_654_435_761, 32).bitwiseOR(F.col(ITEM))
+        hashed = ratings.withColumn(PAIR, side_by_side if self.small_ids else F.xxhash64(*IDS))
+        hashes = scope.cache(repeated_longs(scope, hashed.select(PAIR), rows, self.most_rows_in_a_task))
+        if not (count := hashes.count()):
+            return None
+        log.info("Resolving %s repeated pairs", f"{count:,}")
+        flags = scope.backend.joinable(hashes.withColumn(SUSPECT, F.lit(True)), count * 40)
+        joined = hashed.join(flags, PAIR, "left").select(*ratings.columns, F.col(SUSPECT).isNotNull().alias(SUSPECT))
+        # Looking a few up on every pass costs less than a second copy of the ratings.
+        return joined if count <= FEW else scope.cache(joined)
 
 
 def _copies() -> Column:
@@ -72,13 +75,12 @@ def _by_time(repeats: DataFrame, time_format: TimeFormat) -> DataFrame:
     return latest
 
 
-def once_each(scope: Scope, flagged: DataFrame, options: InputOptions, *, no_time: str | None) -> DataFrame:
+def once_each(scope: Scope, flagged: DataFrame, time_format: TimeFormat | None, *, no_time: str | None) -> DataFrame:
     """One row a pair, with how many COPIES of it there were. Those that only share a hash are told apart."""
     # One shuffle by pair serves every grouping below.
     repeats = flagged.where(F.col(SUSPECT)).drop(SUSPECT).repartition(*IDS)
-    if TIME in flagged.columns:
-        # Any row may be the one that shows how times are written.
-        resolved = _by_time(repeats, TimeFormat.of(flagged, options))
+    if time_format:
+        resolved = _by_time(repeats, time_format)
     else:
         differ = repeats.groupBy(*IDS).agg((F.max(RATING) > F.min(RATING)).alias("differ"))
         if no_time and differ.where("differ").head():

@@ -65,13 +65,13 @@ class Job:
         is_implicit = model.name == Implicit.name or self.settings.input.implicit
         return replace(self, settings=replace(self.settings, input=replace(self.settings.input, implicit=is_implicit)))
 
-    def ratings(self, source: Input, *, tolerant: bool = False) -> Ratings:
+    def ratings(self, source: Input, *, tolerant: bool = False, keep_repeats: bool = False) -> Ratings:
         """Reads ratings, and writes out the rows that were skipped if that was asked for."""
         if output := self.bad_rows and replace(self, overwrite=self.overwrite or self.replaces_bad_rows).output(
             self.bad_rows
         ):
             output.refuse_unless_it_has(["file", "row", "reason"])
-        ratings = read_ratings(self.scope, source, self.settings.input, tolerant=tolerant)
+        ratings = read_ratings(self.scope, source, self.settings.input, tolerant=tolerant, keep_repeats=keep_repeats)
         if ratings.rejected:
             log.warning("Rows skipped as unusable: %s", f"{ratings.rejected:,}")
         if output:

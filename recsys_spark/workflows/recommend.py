@@ -20,6 +20,8 @@ from recsys_spark.read.sources import Input
 from recsys_spark.results import ListCounts, Recommended, Row, Similar
 from recsys_spark.schema import BECAUSE, ITEM, PREDICTION, RANK, SCORE, USER
 from recsys_spark.workflows.job import Job
+from recsys_spark.write.outputs import Output, read_back
+from recsys_spark.write.tables import TableOutput
 
 
 def is_finite(name: str) -> Column:
@@ -39,14 +41,25 @@ def one_user(job: Job, user: str) -> DataFrame:
     return job.scope.spark.range(1).select(F.lit(user).alias(USER))
 
 
+def _written(job: Job, output: Output | TableOutput | None, lists: DataFrame, owner: str) -> DataFrame:
+    """`lists`, which are not computed again."""
+    if isinstance(output, Output) and not output.is_file:
+        output.write(lists)
+        return read_back(job.scope, output.path)
+    lists = job.scope.cache(lists)
+    if output:
+        output.write(lists, ids.sort_keys(lists, owner, RANK))
+    return lists
+
+
 def lists_for(
     job: Job, model: Model, source: Input, *, users: Input | None, items: Input | None, exclude: Input | None
 ) -> DataFrame:
-    targets, ratings = job.targets(model.learned.table, users, items, exclude), job.like(model).ratings(source)
+    targets = job.targets(model.learned.table, users, items, exclude)
+    ratings = job.like(model).ratings(source, keep_repeats=model.ranker is not None)
     refuse_other_ids(model, ratings.frame)
-    listable = Listable.of(
-        model, model.ranker or Ranker.learn(TrainingSet.of(ratings)), targets.catalogue, job.settings.recommend
-    )
+    ranker = model.ranker or Ranker.learn(TrainingSet.of(ratings))
+    listable = Listable.of(model, ranker, targets.catalogue, job.settings.recommend)
     try:
         model = model if ratings.options.implicit else model.with_newcomers(ratings, targets.users)
     except Unsupported as lack:
@@ -70,9 +83,7 @@ def recommend(
 ) -> Recommended:
     output, model = job.target(out) if out else None, job.model(path, with_ranker=True)
     chosen = users if user is None else one_user(job, user)
-    found = job.scope.cache(lists_for(job, model, source, users=chosen, items=items, exclude=exclude))
-    if output:
-        output.write(found, ids.sort_keys(found, USER, RANK))
+    found = _written(job, output, lists_for(job, model, source, users=chosen, items=items, exclude=exclude), USER)
     shown, top = None if user is None else rows_of(found), job.settings.recommend.top
     return Recommended(**vars(list_counts(found)), model=model.name, top=top, out=out, user=user, recommendations=shown)
 
@@ -91,7 +102,6 @@ def similar(
     job: Job, path: str, source: str | None, out: str | None, *, items: str | None, item: str | None
 ) -> Similar:
     output = job.target(out) if out else None
-    found = job.scope.cache(similar_for(job, job.model(path, with_ranker=True), source, items=items, item=item))
-    if output:
-        output.write(found, ids.sort_keys(found, ITEM, RANK))
+    found = similar_for(job, job.model(path, with_ranker=True), source, items=items, item=item)
+    found = _written(job, output, found, ITEM)
     return Similar(found.count(), out, item, None if item is None else rows_of(found))

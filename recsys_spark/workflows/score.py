@@ -55,7 +55,7 @@ def score(
     output, model = job.target(out), job.model(path)
     model.refuse_if_implicit()
     if ratings:
-        checked = read_ratings(job.scope, ratings, job.settings.input, strict=False)
+        checked = read_ratings(job.scope, ratings, job.settings.input, strict=False, keep_repeats=True)
         refuse_other_ids(model, checked.frame)
         model = model.with_newcomers(checked)
     rows = (
