@@ -61,7 +61,8 @@ def _by_sorting(scope: Scope, hashes: DataFrame, rows: int) -> DataFrame:
     def repeated(parts: Iterator[_Run]) -> Batches:
         ordered = np.concatenate([part.values() for part in parts])
         ordered.sort()
-        yield pa.record_batch([np.unique(ordered[1:][ordered[1:] == ordered[:-1]])], [name])
+        is_copy = np.append(False, ordered[1:] == ordered[:-1])[: len(ordered)]
+        yield pa.record_batch([ordered[is_copy & ~np.roll(is_copy, 1)]], [name])
 
     return PartitionedObjects.make(scope, hashes, runs).combine_to_frame(scope, ranges, repeated, hashes.schema)
 

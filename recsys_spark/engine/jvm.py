@@ -211,4 +211,7 @@ def start(settings: EngineSettings, folder: Path, *, input_bytes: int | None) ->
         defaults = {key: value for key, value in defaults.items() if key not in HIVE}
     for key, value in defaults.items():
         conf.setIfMissing(key, value)
-    return SparkSession.builder.config(conf=conf).getOrCreate()
+    spark = SparkSession.builder.config(conf=conf).getOrCreate()
+    # Python's workers would spend a quarter of a fit on page faults, for the blocks that they are sent.
+    spark.sparkContext.environment.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+    return spark

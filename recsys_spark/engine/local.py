@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 from pyspark import cloudpickle
@@ -77,7 +77,14 @@ class OneMachine(Backend):
         return partial(_pickle_to_file, folder)
 
     def broadcast(self, owner: Resources, value: T) -> Callable[[], T]:
-        return partial(pickle.loads, self.serializer(owner)(value))
+        pickled, held = self.serializer(owner)(value), cast(list[T], [])
+
+        def get() -> T:
+            if not held:  # so that a task keeps what it works out from the value
+                held.append(pickle.loads(pickled))
+            return held[0]
+
+        return get
 
     def distribute(self, owner: Resources, table: pa.Table) -> DataFrame:
         return self.upload(owner, [table])

@@ -62,7 +62,7 @@ def _with_ages(times: Array, block: Csr) -> Csr:
 def _learn(
     items: int, ratings: int, tasks: int, by_time: bool, blocks: Blocks[Csr]
 ) -> tuple[Signals, dict[str, float]]:
-    return signals.signals_of(blocks, items, tasks), weights.learn(blocks, items, ratings, by_time=by_time)
+    return signals.signals_of(blocks, items, tasks), weights.learn(blocks, ratings, by_time=by_time)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from recsys_spark.kernels.candidates import COMMON, NAMES, SHARED, ItemIndex, is
 from recsys_spark.kernels.signals import Signals
 from recsys_spark.kernels.top_n import top_items
 
-ENTRIES_AT_ONCE = 40_000
+ENTRIES_AT_ONCE = 30_000
 RECENT_ITEMS = 20  # among which a reason is sought, for an item that is no neighbour of the user's
 YARDSTICKS = {"popularity": "popularity", "trending": "trend"}
 
@@ -60,6 +60,12 @@ class Lister:
         taste = self.signals.taste
         return taste / np.maximum(np.linalg.norm(taste, axis=1, keepdims=True), 1e-9)
 
+    @cached_property
+    def weighted(self) -> tuple[Array, Array]:
+        """By place in the index: the part of the score that is the same for everyone, and the factors."""
+        common = self.index.common @ np.array([self.weights[name] for name in COMMON], np.float32)
+        return common, (self.vectors[self.index.numbers, 1:] * (self.weights["liking"] / self.sd)).astype(np.float32)
+
     def lists(self, order: str, users: Array, histories: Csr, barred: Csr) -> Iterator[Lists]:
         """`order` is relevance, rating or a yardstick. `users` holds each one's bias and factors."""
         step = max(1, ENTRIES_AT_ONCE // self.top)
@@ -74,7 +80,7 @@ class Lister:
                 scores, items = self._by_one_signal(YARDSTICKS[order], shut)
             row, rank = np.nonzero(items >= 0)
             listed, who = items[row, rank], rows[row]
-            because = np.full(len(row), -1) if order in YARDSTICKS else self._because(own, row, listed)
+            because = np.full(len(row), -1) if order in YARDSTICKS else self._because(own, items)[row, rank]
             products = np.einsum("ij,ij->i", users[who, 1:], self.vectors[listed, 1:])
             yield Lists(who, (rank + 1).astype(np.int32), listed, scores[row, rank], products, because)
 
@@ -96,16 +102,15 @@ class Lister:
 
     def _by_relevance(self, users: Array, histories: Csr, barred: Csr) -> tuple[Array, Array]:
         """Someone with no history gets what is trending."""
-        index, weights = self.index, np.array([self.weights[name] for name in NAMES], np.float32)
+        index, weights = self.index, np.array([self.weights[name] for name in NAMES[len(COMMON) :]], np.float32)
         scores, items = np.empty((len(users), self.top)), np.empty((len(users), self.top), np.int64)
         cold, warm = np.flatnonzero(histories.counts == 0), np.flatnonzero(histories.counts)
         if len(cold):
             scores[cold], items[cold] = self._by_one_signal("trend", barred.take(cold))
-        common = index.common @ weights[: len(COMMON)]
-        factors = (self.vectors[index.numbers, 1:] * (self.weights["liking"] / self.sd)).astype(np.float32)
+        common, factors = self.weighted
         for chunk in index.candidates(histories.take(warm), barred.take(warm), self.top):
             total, rows = common[chunk.places], warm[chunk.users]
-            for weight, signal in zip(weights[len(COMMON) :], chunk.personal, strict=True):
+            for weight, signal in zip(weights, chunk.personal, strict=True):
                 total += weight * signal
             if factors.shape[1]:  # the part of the predicted rating that is this user's own
                 tastes, shared = users[rows, 1:].astype(np.float32), min(SHARED, len(factors))
@@ -115,21 +120,18 @@ class Lister:
             scores[rows], items[rows] = _best(total, index.numbers[chunk.places], self.top)
         return scores, items
 
-    def _because(self, histories: Csr, rows: Array, items: Array) -> Array:
-        """The user's item that is the nearest neighbour of each, or else the recent one most like it in taste."""
-        because, near = np.full(len(items), -1), self.signals.neighbours
-        open_entries = np.flatnonzero(histories.counts[rows])
+    def _because(self, histories: Csr, items: Array) -> Array:
+        """For each user's `items`, their own that is its nearest neighbour, or else the recent one most like it."""
+        because, is_open = np.full(items.shape, -1), (items >= 0) & (histories.counts > 0)[:, None]
         for nearest in (slice(0, 10), slice(10, None)):  # most are settled by the first few
-            tried = near[items[open_entries], nearest]
-            is_own = is_among(rows[open_entries, None], tried, histories.owners(), histories.columns) & (tried >= 0)
-            because[open_entries] = tried[np.arange(len(tried)), is_own.argmax(axis=1)]
-            open_entries = open_entries[~is_own.any(axis=1)]
-        users = rows[open_entries]
-        recent = histories.columns[
-            histories.starts[users, None] + np.arange(RECENT_ITEMS) % histories.counts[users, None]
-        ]
-        alike = (self.directions[recent] @ self.directions[items[open_entries], :, None])[:, :, 0]
-        because[open_entries] = recent[np.arange(len(recent)), alike.argmax(axis=1)]
+            tried = self.signals.neighbours[items[is_open], nearest]
+            is_own = is_among(np.nonzero(is_open)[0][:, None], tried, histories.owners(), histories.columns)
+            because[is_open] = np.where(is_own.any(axis=1), tried[np.arange(len(tried)), is_own.argmax(axis=1)], -1)
+            is_open &= because < 0
+        users = np.flatnonzero(is_open.any(axis=1))[:, None]
+        recent = histories.columns[histories.starts[users] + np.arange(RECENT_ITEMS) % histories.counts[users]]
+        alike = self.directions[items[users[:, 0]]] @ self.directions[recent].transpose(0, 2, 1)
+        because[is_open] = np.take_along_axis(recent, alike.argmax(axis=2), axis=1)[is_open[users[:, 0]]]
         return because
 
     def similar(self, items: Array) -> tuple[Array, Array]:

@@ -47,7 +47,9 @@ def softmax_regression(features: Array, is_open: Array, targets: Array) -> Array
     return weights
 
 
-def _learn(ratings: Csr, item_count: int, by_time: bool) -> Array:
+def _learn(ratings: Csr, by_time: bool) -> Array:
+    present, numbers = np.unique(ratings.columns, return_inverse=True)
+    ratings, item_count = replace(ratings, columns=numbers.astype(np.int32)), len(present)
     ratings = ratings.take(np.argsort(signals.user_draws(ratings)))  # the same for any blocks
     ages, is_liked = ratings.values["age"], (ratings.values["rating"] > 0) | (not ratings.values["rating"].any())
     is_held = ages < LATEST_SHARE
@@ -83,11 +85,11 @@ def _learn(ratings: Csr, item_count: int, by_time: bool) -> Array:
     return softmax_regression(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def learn(blocks: Blocks[Csr], item_count: int, ratings: int, *, by_time: bool) -> dict[str, float]:
+def learn(blocks: Blocks[Csr], ratings: int, *, by_time: bool) -> dict[str, float]:
     """From a sample of users: signals from most of their ratings, and as targets the relevant ones among the rest."""
 
     def sample(block: Csr) -> Csr:
         return block.take(np.flatnonzero(signals.user_draws(block) / 2.0**64 < MOST_RATINGS / ratings))
 
-    (weights,) = blocks.gather(sample, lambda _, chosen: _learn(chosen, item_count, by_time))
+    (weights,) = blocks.gather(sample, lambda _, chosen: _learn(chosen, by_time))
     return dict(zip(NAMES, weights.tolist(), strict=True))

@@ -5,11 +5,12 @@ from functools import reduce
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recsys_spark.engine.duplicates import _Run
-from recsys_spark.kernels import biases, factors, svd, top_n
+from recsys_spark.kernels import biases, factors, products, svd, top_n
 from recsys_spark.kernels.blocks import Csr, LocalBlocks, Sums, group, merge
 from recsys_spark.kernels.intervals import UserErrors
 
@@ -182,3 +183,23 @@ def test_sums_over_different_items_add_up(touched):
     assert dict(zip(total.items, total.per_item[:, 0], strict=True)) == Counter(
         item for items in touched for item in items
     )
+
+
+@pytest.mark.parametrize("density", [0.0, 0.002, 0.2])  # added up by sorting, and in dense rows
+@settings(max_examples=15)
+@given(seed=st.integers(0, 99), whole=st.sampled_from([0, 7]), unit=st.sampled_from([1, 1 + 0.2j]))
+def test_a_pruned_product_has_the_first_columns_and_the_largest_of_the_rest(density, seed, whole, unit):
+    rng, kind = np.random.default_rng(seed), np.complex64 if unit != 1 else np.float32
+    left = (rng.random((9, 30)) * (rng.random((9, 30)) < 0.3) * unit).astype(kind)
+    right = (rng.random((30, 3000)) * (rng.random((30, 3000)) < density)).astype(np.float32)
+    right[:, [3, 50]] = rng.random((30, 2)) * bool(density)
+    expected, sparse = left @ right, scipy.sparse.csr_array(left)
+    head, rest = products.pruned_product(
+        Csr(sparse.indptr, sparse.indices, sparse.data), scipy.sparse.csr_array(right), 5, whole
+    )
+    np.testing.assert_allclose(head, expected[:, :whole], rtol=1e-5)
+    np.testing.assert_allclose(rest.values, expected[rest.owners(), rest.columns], rtol=1e-5)
+    others = expected.real[:, whole:]
+    rows, columns = np.nonzero((others >= np.sort(others)[:, -5, None]) & (others > 0))
+    assert set(zip(rows, columns + whole, strict=True)) <= set(zip(rest.owners(), rest.columns, strict=True))
+    assert (rest.columns >= whole).all()

@@ -3,7 +3,7 @@ import pytest
 
 import recsys_spark as rs
 from recsys_spark.models import MODELS
-from tests.support import EXAMPLE, FIXTURES, PUBLIC, synthetic
+from tests.support import EXAMPLE, FIXTURES, PUBLIC, synthetic, two_camps
 
 TRAIN = synthetic(users=50, items=700, count=4000)
 NEWER = pd.DataFrame({"user_id": [1, 1, 2, 77], "item_id": [1, 9999, 2, 1], "rating": 3.0})
@@ -97,3 +97,12 @@ def test_the_public_movie_files_work_as_they_are(run, data, tmp_path, name, movi
     )
     years = [int(row["title"].strip()[-5:-1]) for row in found.json["recommendations"]]
     assert (len(years), min(years) >= 2012) == (10, True)
+
+
+def test_ratings_that_repeat_pairs_give_the_lists_of_their_latest(spark):
+    ratings = two_camps(users=60)
+    model = rs.Baseline().fit(ratings, lists=True)
+    latest = pd.concat([ratings.query("user_id == 3").head(5), ratings.query("user_id == 4").assign(user_id=99)])
+    older = latest.groupby("user_id").head(4).assign(rating=1, timestamp=lambda rows: rows.timestamp - 10**6)
+    expected = rs.recommend(model, latest, users=[3, 99])
+    pd.testing.assert_frame_equal(rs.recommend(model, pd.concat([older, latest]), users=[3, 99]), expected)
