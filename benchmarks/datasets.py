@@ -110,10 +110,8 @@ def public_splits(source: Path, later: list[tuple[float, float]]) -> Iterator[tu
             engine="python",
             dtype={"movieId": str},
         )
-    ordered, paths = (
-        ratings.sort_values("timestamp", kind="stable"),
-        (FOLDER / "train.parquet", FOLDER / "test.parquet"),
-    )
+    ordered = ratings.sort_values("timestamp", kind="stable")
+    paths = (FOLDER / "train.parquet", FOLDER / "test.parquet")
     sides = [(ratings[ratings.index % 5 != 4], ratings[ratings.index % 5 == 4])]
     for start, end in ((round(share * len(ratings)) for share in span) for span in later):
         sides.append((ordered[:start], ordered[start:end]))

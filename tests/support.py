@@ -133,13 +133,11 @@ def require(found, what):
 
 def xxhash64(*longs):
     """XXH64 of each eight-byte value in turn, seeded with 42 and then with the hash so far, as Spark documents."""
-    p1, p2, p3, p4, p5 = (
-        0x9E3779B185EBCA87,
-        0xC2B2AE3D27D4EB4F,
-        0x165667B19E3779F9,
-        0x85EBCA77C2B2AE63,
-        0x27D4EB2F165667C5,
-    )
+    p1 = 0x9E3779B185EBCA87
+    p2 = 0xC2B2AE3D27D4EB4F
+    p3 = 0x165667B19E3779F9
+    p4 = 0x85EBCA77C2B2AE63
+    p5 = 0x27D4EB2F165667C5
     mask, state = 2**64 - 1, 42
 
     def rotate(value, bits):

@@ -41,8 +41,6 @@ def test_temporal_takes_its_times_from_the_time_column(spark):
     ratings = synthetic().assign(when=lambda rows: 10**9 + rows.item_id % 2 * 10**7)
     ratings["rating"] += (ratings.item_id % 2 - 0.5) * (ratings.user_id % 7 - 3)
     frame = spark.createDataFrame(ratings)
-    fitted, error = (
-        RatingPredictor(model="temporal", timeCol="when", rank=1, sweeps=1).fit(frame),
-        RegressionEvaluator(labelCol="rating"),
-    )
+    fitted = RatingPredictor(model="temporal", timeCol="when", rank=1, sweeps=1).fit(frame)
+    error = RegressionEvaluator(labelCol="rating")
     assert error.evaluate(fitted.transform(frame)) < error.evaluate(fitted.transform(frame.drop("when")))

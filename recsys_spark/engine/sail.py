@@ -85,10 +85,8 @@ class SailBackend(OneMachine):
 
     def cache(self, owner: Resources, frame: DataFrame) -> DataFrame:
         """`persist` does nothing, and `localCheckpoint` needs setting up. Statistics are left out: see `misreads`."""
-        quick, path = (
-            {"compression": "lz4_raw", "dictionary_enabled": "false", "statistics_enabled": "none"},
-            owner.local_path(),
-        )
+        quick = {"compression": "lz4_raw", "dictionary_enabled": "false", "statistics_enabled": "none"}
+        path = owner.local_path()
         frame.write.options(**quick).parquet(path)
         if not os.path.exists(path):  # it writes nothing for no rows
             return self.spark.range(0).select(*[F.lit(None).cast(f.dataType).alias(f.name) for f in frame.schema])

@@ -12,13 +12,7 @@ from pyspark.sql import functions as F
 from recsys_spark.engine.frames import to_arrow
 from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import RecsysError
-from recsys_spark.fitting.blocks import (
-    SpreadBlocks,
-    UserBlock,
-    block_count,
-    check_item_side,
-    user_blocks,
-)
+from recsys_spark.fitting.blocks import SpreadBlocks, UserBlock, block_count, check_item_side, user_blocks
 from recsys_spark.fitting.learned import Learned, Newcomers
 from recsys_spark.fitting.training import TrainingSet
 from recsys_spark.kernels import histories

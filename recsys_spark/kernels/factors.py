@@ -214,11 +214,9 @@ class _Sweeps:
     def from_sample(self, blocks: Blocks[Csr], item_counts: Array, sweeps: int, prints: Array) -> "_Sweeps":
         """Finds the tastes in some users' ratings of the most rated items. Other items start at the prior."""
         is_head = item_counts >= np.sort(item_counts)[-SAMPLED_ITEMS:][0]
-        head, share, numbers = (
-            np.flatnonzero(is_head),
-            SAMPLED_RATINGS / item_counts[is_head].sum(),
-            np.cumsum(is_head) - 1,
-        )
+        head = np.flatnonzero(is_head)
+        share = SAMPLED_RATINGS / item_counts[is_head].sum()
+        numbers = np.cumsum(is_head) - 1
         own = {name: getattr(self.side, name)[head] for name in ("theta", "variances", "to_user_features")}
         start = replace(self, side=replace(self.side, **own), item_features=self.item_features[head])
 

@@ -130,10 +130,8 @@ def signals_of(blocks: Blocks[Csr], item_count: int, tasks: int = 1) -> Signals:
     vectors = svd.item_vectors(blocks, counts, start, rank, among=head)[0]
     taste[head, : vectors.shape[1]] = vectors
 
-    neighbours, similarities = (
-        np.empty((item_count, NEIGHBOURS), np.int32),
-        np.empty((item_count, NEIGHBOURS), np.float32),
-    )
+    neighbours = np.empty((item_count, NEIGHBOURS), np.int32)
+    similarities = np.empty((item_count, NEIGHBOURS), np.float32)
     sample = partial(_sample, MOST_NEIGHBOUR_RATINGS / capped_counts.sum())
     for task, found in enumerate(blocks.gather(sample, partial(_neighbours, item_count, tasks), tasks)):
         neighbours[task::tasks], similarities[task::tasks] = found

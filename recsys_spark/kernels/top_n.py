@@ -20,10 +20,8 @@ def _admit(best: Array, best_items: Array, rows: Array, scores: Array, items: Ar
     """Merges some entries into their users' lists so far."""
     top, (changed, rows) = best.shape[1], np.unique(rows, return_inverse=True)
     owners = np.concatenate([np.repeat(np.arange(len(changed)), top), rows])
-    values, items = (
-        np.concatenate([best[changed].ravel(), scores]),
-        np.concatenate([best_items[changed].ravel(), items]),
-    )
+    values = np.concatenate([best[changed].ravel(), scores])
+    items = np.concatenate([best_items[changed].ravel(), items])
     order, sizes = np.lexsort((items, -values, owners)), np.bincount(owners)
     winners = order[(np.cumsum(sizes) - sizes)[:, None] + np.arange(top)]
     best[changed], best_items[changed] = values[winners], items[winners]
@@ -52,10 +50,8 @@ def top_items(items: Array, allowed: Array, users: Array, barred: Csr, top: int)
     position[numbers] = np.arange(len(numbers))
     highest_bias, longest = _highest_from_here(biases[numbers]), _highest_from_here(lengths[numbers])
     # Single precision screens the items, allowing for its rounding, and double precision scores those that pass.
-    left, right = (
-        np.column_stack([np.ones(len(users)), tastes]).astype("f4"),
-        np.column_stack([biases, factors])[numbers].astype("f4"),
-    )
+    left = np.column_stack([np.ones(len(users)), tastes]).astype("f4")
+    right = np.column_stack([biases, factors])[numbers].astype("f4")
     slack = 1e-5 * (np.abs(biases).max() + reach * lengths.max()) + 1e-12 * np.abs(users[:, 0])
     best, best_items = np.full((len(users), top), -np.inf), np.full((len(users), top), -1)
     seen_user, seen_at = barred.owners(), position[barred.columns]

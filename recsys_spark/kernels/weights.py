@@ -18,10 +18,8 @@ STEPS = 12
 
 def softmax_regression(features: Array, is_open: Array, targets: Array) -> Array:
     """Newton's method. `features` is (users, signals, candidates), and each user's `targets` add up to one."""
-    wanted, shut = (
-        np.einsum("usc,uc->s", features, targets, dtype=np.float64),
-        np.where(is_open, np.float32(0), np.float32(-1e30)),
-    )
+    wanted = np.einsum("usc,uc->s", features, targets, dtype=np.float64)
+    shut = np.where(is_open, np.float32(0), np.float32(-1e30))
 
     def at(weights: Array) -> tuple[float, Array]:
         scores = weights.astype(np.float32) @ features + shut

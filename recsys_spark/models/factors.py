@@ -73,10 +73,8 @@ class LearnedFactors(Learned):
         covariance = self._covariance(ITEM if role == USER else USER, sd)
         values, directions = np.linalg.eigh(covariance)
         axes = (directions * np.sqrt(np.maximum(values, 0))).T[-MAIN_AXES:]
-        own, rest = (
-            [F.lit(1.0), *(F.get(FACTORS, k).cast("double") for k in range(self.rank))],
-            np.diag(covariance - axes.T @ axes),
-        )
+        own = [F.lit(1.0), *(F.get(FACTORS, k).cast("double") for k in range(self.rank))]
+        rest = np.diag(covariance - axes.T @ axes)
         terms = [_total([v * weight for v, weight in zip(own, axis, strict=True)]) ** 2 for axis in axes.tolist()]
         terms += [v * v * variance for v, variance in zip(own, rest.tolist(), strict=True)]
         return {f"variance_{k}": F.get(VARIANCES, k) for k in range(len(own))} | {"unknown_variance": _total(terms)}

@@ -246,10 +246,7 @@ class Model:
             with files.create(f"{folder}/{tables[SIGNALS]}/part-0.parquet") as file:
                 pq.write_table(self.ranker.to_table(), file, use_dictionary=False)
         manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__}
-        manifest |= to_json(self.summary) | {
-            "state": self.learned.state,
-            "tables": tables,
-        }
+        manifest |= to_json(self.summary) | {"state": self.learned.state, "tables": tables}
         text = json.dumps(manifest, indent=2, allow_nan=False)
         files.write_text(f"{folder}/{MANIFEST}", text + "\n")
 

@@ -93,10 +93,8 @@ def on_the_outputs(run: Run, live: Run | None, limits: Limits) -> list[Check]:
         detail += f"; the limit is {limits.max_unknown_pairs:.0%}"
         checks.append(Check("known_pairs", unknown <= pairs * limits.max_unknown_pairs, unknown, pairs, detail))
     if outputs := [each for each in (run.scores, run.recommendations) if each]:
-        finite, wanted = (
-            sum(each.finite for each in outputs),
-            sum(getattr(each, "pairs", each.rows) for each in outputs),
-        )
+        finite = sum(each.finite for each in outputs)
+        wanted = sum(getattr(each, "pairs", each.rows) for each in outputs)
         checks.append(
             Check(
                 "finite_predictions", finite == wanted, finite, wanted, f"{finite:,} finite predictions of {wanted:,}"

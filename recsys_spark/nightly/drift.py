@@ -111,10 +111,8 @@ def since(live: Run, tonight: TrainingSet, store: RunStore, ranking: Ranking, ta
         scope, timed = tonight.scope, tonight.timed()
         model = read_model(scope, scope.backend.uri(f"{store.folder(live.run)}/model"))
         changes = {role: IdChanges.of(role, tonight, model) for role in IDS}
-        added, whole = (
-            max(each.ratings_gained for each in changes.values()),
-            Fit.of(model, model.rows_of(tonight.ratings)),
-        )
+        added = max(each.ratings_gained for each in changes.values())
+        whole = Fit.of(model, model.rows_of(tonight.ratings))
         is_newer = (
             (F.col(MICROS) > live.latest_time) & _is_past()
             if live.latest_time is not None and MICROS in timed.columns

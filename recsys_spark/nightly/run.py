@@ -74,10 +74,8 @@ class _Night:
 
     def measure(self, source: Input, everything: TrainingSet) -> tuple[Run, Comparison | None]:
         settings, ratings, comparison, split = self.job.settings, everything.ratings, None, None
-        recipe, ranking = (
-            self.job.recipe(settings.nightly.model),
-            settings.recommend if settings.input.implicit else None,
-        )
+        recipe = self.job.recipe(settings.nightly.model)
+        ranking = settings.recommend if settings.input.implicit else None
         try:
             folds, split = folds_of(ratings, settings.split)
             comparison = compare(Trial(ratings, folds, split.kind == "time", everything.catalogue, ranking), [recipe])
@@ -125,12 +123,10 @@ class _Night:
 
     def lists(self, model: Model, ranker: Ranker, judge: Judge) -> PublishedLists:
         log.info("Ranking items")
-        scope, ranking, targets, seen = (
-            self.job.scope,
-            self.job.settings.recommend,
-            judge.targets,
-            judge.tonight.timed(),
-        )
+        scope = self.job.scope
+        ranking = self.job.settings.recommend
+        targets = judge.targets
+        seen = judge.tonight.timed()
         listable, nobody = Listable.of(model, ranker, targets.catalogue, ranking), Targets(one_user(self.job, ""))
         lists = top_lists(scope, model, listable, seen, judge.tonight.count, ranking, targets)
         lists = self.write(lists, "recommendations")

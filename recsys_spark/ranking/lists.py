@@ -127,10 +127,8 @@ def ranked(
         seen = seen.join(scope.backend.joinable(wanted, people * (40 + model.facts[USER].id_bytes)), USER, "left_semi")
         roster = users.join(ids.converted(roster, USER, users.schema[USER].dataType), USER, "left")
     as_text = ids.is_text(roster, USER) or (users is None and ids.is_text(seen, USER))
-    roster, user_type = (
-        ids.converted(roster, USER, StringType() if as_text else LongType()),
-        pa.string() if as_text else pa.int64(),
-    )
+    roster = ids.converted(roster, USER, StringType() if as_text else LongType())
+    user_type = pa.string() if as_text else pa.int64()
     blocks = block_count(scope.backend, count + RATINGS_PER_LIST * people, people)
     get_listable = scope.broadcast(listable)
     own = {ORDER: pa.string(), USER: user_type, RANK: pa.int32(), SCORE: pa.float64(), PRODUCT: pa.float64()}

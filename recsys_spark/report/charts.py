@@ -55,11 +55,7 @@ def comparison(axes: Axes, models: dict[str, ModelResult], best: str) -> None:
     for row, (name, model) in enumerate(models.items()):
         rmse, colour = model.test.rmse, ACCENT if name == best else MUTED
         axes.plot(
-            model.test.rmse_interval or [rmse, rmse],
-            [row, row],
-            color=colour,
-            linewidth=3,
-            solid_capstyle="round",
+            model.test.rmse_interval or [rmse, rmse], [row, row], color=colour, linewidth=3, solid_capstyle="round"
         )
         axes.plot(rmse, row, "o", color=colour, markersize=9, markeredgecolor="white")
         axes.annotate(f"{rmse:.3f}", (rmse, row), xytext=(0, 8), textcoords="offset points", ha="center", color=INK)

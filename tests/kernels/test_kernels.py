@@ -91,10 +91,8 @@ def plain_half_sweep(matrix, theta, variances, features, prior, tau):
         )
         pull = sum(v * (row[other] - theta[other, 0]) for v, other in zip(vectors, rated, strict=True))
         precision = tau * gram + prior.precision
-        mean, spread = (
-            np.linalg.solve(precision, tau * pull + prior.precision @ prior.weights.T @ x),
-            1 / np.diag(precision),
-        )
+        mean = np.linalg.solve(precision, tau * pull + prior.precision @ prior.weights.T @ x)
+        spread = 1 / np.diag(precision)
         error = sum(
             (row[other] - theta[other, 0] - v @ mean) ** 2
             + v**2 @ spread
@@ -162,10 +160,8 @@ def test_intervals_cover_the_truth_about_95_times_in_100(users):
         first = rng.normal(size=len(owner)) * np.sqrt(rng.gamma(6, 1 / 6, users))[owner]
         second = first + rng.normal(0, 0.3, users)[owner]
         sums = np.column_stack([counts, np.bincount(owner, first**2), np.bincount(owner, second**2)])
-        errors, rmse = (
-            UserErrors(users, sums.sum(0), sums.T @ sums, np.sum(counts**4.0)),
-            np.sqrt(sums.sum(0)[1:] / len(owner)),
-        )
+        errors = UserErrors(users, sums.sum(0), sums.T @ sums, np.sum(counts**4.0))
+        rmse = np.sqrt(sums.sum(0)[1:] / len(owner))
         difference = (rmse[1] - rmse[0]) - (truth[1] - truth[0])
         hits.append([abs(rmse[0] - truth[0]) <= errors.margin(0), abs(difference) <= errors.margin(1, minus=0)])
     assert np.mean(hits, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)

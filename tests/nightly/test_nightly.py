@@ -58,11 +58,9 @@ def test_two_ordinary_nights_then_a_rollback(spark, run, night, root, tmp_path):
         "scores",
     ]
     assert json.loads((live(root) / "metrics.json").read_text())["input"]["ratings"] == 1800
-    first_model, first_scores, first_lists = (
-        rs.load_model(spark, root),
-        table(live(root) / "scores"),
-        table(live(root) / "recommendations"),
-    )
+    first_model = rs.load_model(spark, root)
+    first_scores = table(live(root) / "scores")
+    first_lists = table(live(root) / "recommendations")
     assert first_model.rating_count == 1800
 
     second = night(RATINGS).json

@@ -76,10 +76,8 @@ def test_similar_items_are_of_the_same_camp(run, model, write, tmp_path):
 
 
 def test_clicks_go_through_every_command_but_score(run, write, tmp_path):
-    clicks, model = (
-        write(pd.concat([RATINGS, RATINGS.head(9)]).drop(columns="rating").to_csv(index=False)),
-        tmp_path / "m",
-    )
+    clicks = write(pd.concat([RATINGS, RATINGS.head(9)]).drop(columns="rating").to_csv(index=False))
+    model = tmp_path / "m"
     assert "--implicit" in run("train", clicks, "--out", model).error
     result = run("evaluate", clicks, "--implicit", "--report", tmp_path / "page.html").json
     own = result["models"]["implicit"]["test"]

@@ -74,10 +74,8 @@ def _table(scope: Scope, kind: _Kind, members: list[Lines], size: int, reading: 
         # One task must unzip a file, but all can parse it. Spark would sort the lines before dealing them in turn.
         lines = lines.repartition(backend.cores, "value")
     if not isinstance(layout, Dialect):
-        head, reading = (
-            text.head(members[0].lines()),
-            replace(reading, mode=ReadMode.DRIVER) if kind.by_driver else reading,
-        )
+        head = text.head(members[0].lines())
+        reading = replace(reading, mode=ReadMode.DRIVER) if kind.by_driver else reading
         return _with_constants(json_lines.as_table(backend, lines, head, label=label, reading=reading), kind)
 
     def narrow(table: Table, roles: Roles) -> Table:

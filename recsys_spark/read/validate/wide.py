@@ -69,10 +69,8 @@ def melt(table: Table, options: InputOptions) -> RoleColumns:
         cells, spots = table.raw_cells, headings
     else:
         kind = DoubleType() if all(isinstance(table.types[index], NumericType) for index in headings) else kind
-        cells, spots = (
-            F.array(*[table.cell(index).cast(kind) for index in headings]),
-            dict(enumerate(headings.values())),
-        )
+        cells = F.array(*[table.cell(index).cast(kind) for index in headings])
+        spots = dict(enumerate(headings.values()))
     row_id = ids.in_column(table, at).alias(row_role)
     times = [table.cell(index).alias(TIME) for index in timed.values()]
     unread = [name for index, name in enumerate(table.names) if name and index not in (at, matrix.time, *headings)]
