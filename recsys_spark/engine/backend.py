@@ -191,7 +191,7 @@ class Backend(ABC):
         """Whether these are the driver's files, and tasks see the same disk."""
         return False
 
-    def read_text(self, paths: list[str]) -> DataFrame:
+    def read_text(self, owner: Resources, paths: list[str]) -> DataFrame:
         return _by_folder(self.spark.read.options(**_STRICT).text, paths)
 
     def read_parquet(

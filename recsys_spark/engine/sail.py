@@ -113,18 +113,31 @@ class SailBackend(OneMachine):
         count = (removed / len(separator.encode())).cast("int") + 1
         return SplitLine(lines, count, lambda index: F.split_part(line, F.lit(separator), F.lit(index + 1)))
 
-    def read_text(self, paths: list[str]) -> DataFrame:
-        return self.spark.read.text(paths)
+    def _gathered(self, owner: Resources, paths: list[str], suffix: str) -> list[str]:
+        """It looks each path up anew for every query, so many become one folder: of links, or of copies."""
+        if len(paths) <= MOST_PATHS:
+            return paths
+        os.mkdir(folder := owner.local_path())
+        files = self.files(max(paths))  # any URI sorts after a local path
+        names = {path: f"{folder}/{n:07}{suffix}" for n, path in enumerate(paths)}
+
+        def gather(path: str) -> None:
+            if path.startswith("/"):
+                os.symlink(path, names[path])
+            else:
+                with files.open(path) as source, open(names[path], "wb") as copy:
+                    shutil.copyfileobj(source, copy, 8 << 20)
+
+        files.map(gather, paths)
+        return list(names.values()) if suffix == ".gz" else [folder]
+
+    def read_text(self, owner: Resources, paths: list[str]) -> DataFrame:
+        return self.spark.read.text(self._gathered(owner, paths, ".gz" if paths[0].endswith(".gz") else ".txt"))
 
     def read_parquet(
         self, owner: Resources, paths: list[str], schema: StructType, nanos: Collection[str], base: str | None = None
     ) -> DataFrame:
-        """It looks each path up anew for every query, so many local ones become a folder of links."""
-        if len(paths) > MOST_PATHS and all(path.startswith("/") for path in paths):
-            os.mkdir(folder := owner.local_path())
-            for number, path in enumerate(paths):
-                os.symlink(path, f"{folder}/{number:07}.parquet")
-            paths = [folder]
+        paths = self._gathered(owner, paths, ".parquet")
         return self.spark.read.parquet(*paths).select(*[named(f.name).cast(f.dataType).alias(f.name) for f in schema])
 
     def misreads(self, schema: pa.Schema, constants: set[str]) -> set[str]:

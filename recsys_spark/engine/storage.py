@@ -5,6 +5,7 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -64,7 +65,8 @@ def _with_names(scope: Scope, read: Callable[[list[str]], DataFrame], given: Map
 
 def read_lines(scope: Scope, paths: Sequence[str], *, gzipped: bool, with_names: bool) -> DataFrame:
     given = {_readable(scope, path, ".gz" if gzipped else ".txt"): path for path in paths}
-    return _with_names(scope, scope.backend.read_text, given) if with_names else scope.backend.read_text(list(given))
+    read = partial(scope.backend.read_text, scope)
+    return _with_names(scope, read, given) if with_names else read(list(given))
 
 
 def widened(kind: pa.DataType) -> pa.DataType:

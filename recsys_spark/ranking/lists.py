@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,6 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import LongType, StringType
 
-from recsys_spark import core
 from recsys_spark.engine.frames import count_rows
 from recsys_spark.engine.objects import Batches, Keyed, PartitionedObjects
 from recsys_spark.engine.scope import Scope
@@ -27,7 +25,7 @@ from recsys_spark.models.model import IMPLICIT, Model
 from recsys_spark.ranking.index import Listable, at, outer
 from recsys_spark.read import ids
 from recsys_spark.read.catalogue import Catalogue
-from recsys_spark.schema import BASIS, BECAUSE, BIAS, FACTORS, IDS, ITEM, PREDICTION, RANK, SCORE, SUPPORT, TITLE, USER
+from recsys_spark.schema import BASIS, BECAUSE, BIAS, FACTORS, IDS, ITEM, PREDICTION, RANK, SCORE, TITLE, USER
 from recsys_spark.settings import Ranking
 
 ORDER, PRODUCT = "list_order", "product"
@@ -80,19 +78,13 @@ class _Block:
 def refuse_other_ids(model: Model, ratings: DataFrame) -> None:
     """Ratings whose ids the model does not know would leave what users have rated in their lists."""
 
-    def known(rows: DataFrame) -> list[int]:
-        for column, role in product(IDS, IDS):
-            table = ids.converted(
-                model.learned.table(role).where(F.col(SUPPORT) > 0), role, rows.schema[column].dataType
-            )
-            table = table.select(F.col(role).alias(column), F.lit(True).alias(f"{column}_is_{role}"))
-            size = model.facts[role].count * (40 + model.facts[role].id_bytes)
-            rows = core.join_back(rows, model.scope.backend.joinable(table, size), by=column)
-        user_is_user, user_is_item, item_is_user, item_is_item = (F.col(f"{a}_is_{b}") for a, b in product(IDS, IDS))
-        return count_rows(rows, item_is_item, user_is_user & item_is_item, user_is_item & item_is_user)
+    def known(rows: DataFrame, *names: str) -> list[int]:
+        found = model.join(rows.select(*names).toDF(*IDS), product=F.lit(0.0))
+        return count_rows(found.frame, found.item_support.isNotNull(), found.basis == "both")
 
     for rows in (ratings.limit(SAMPLED_RATINGS), ratings):  # a sample that looks right spares the pass
-        count, items, both, swapped = known(rows)
+        count, items, both = known(rows, USER, ITEM)
+        swapped = known(rows, ITEM, USER)[2] if 2 * both < count else 0
         if items and (swapped <= 2 * both or 2 * swapped < count):
             return
     raise InputError(

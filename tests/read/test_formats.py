@@ -194,3 +194,12 @@ def test_integer_ids_that_pandas_wrote_as_floats_are_those_integers(spark, run, 
     run("train", write("user,item,rating\n1,5,4\n2,6,2\n"), "--out", tmp_path / "model")
     run("score", tmp_path / "model", write("user,item\n1.0,5.0\n", "pairs.csv"), "--out", tmp_path / "s.csv")
     assert (tmp_path / "s.csv").read_text().splitlines()[1] == "1.0,5.0,4.0,both"
+
+
+@pytest.mark.parametrize("kind", ["csv", "csv.gz", "parquet"])
+def test_of_many_files_in_a_folder_just_those_that_are_asked_for_are_read(spark, tmp_path, kind):
+    for user in range(13):
+        rows = pd.DataFrame({"user": [f"u {user}", "x"], "item": [1, user], "rating": [4.0, 2.0]})
+        path = tmp_path / f"{'new' if user else 'old'}-{user}.{kind}"
+        rows.to_parquet(path) if kind == "parquet" else rows.to_csv(path, index=False)
+    assert (rs.read_ratings(spark, tmp_path).count(), rs.read_ratings(spark, f"{tmp_path}/new-*").count()) == (26, 24)

@@ -33,9 +33,11 @@ NIGHTLY = ["nightly", RATINGS, "--pairs", PAIRS, "--out", ROOT, "--keep=2"]
 
 def test_every_command_on_s3(commands, lake):
     store, config = lake
-    *good, folder, bucket, shown, rolled_back = commands(
+    for user in range(12):
+        pd.DataFrame({"user": user, "item": [1, 2], "rating": 3}).to_parquet(f"lake/many/{user}", filesystem=store)
+    many, *good, folder, bucket, shown, rolled_back = commands(
         config,
-        ["train", RATINGS, "--out", MODEL, "--model=mean"],
+        ["train", "s3a://lake/many", "--out", MODEL, "--model=mean"],
         ["train", "s3://lake/in/rat*.csv", "--out", MODEL, "--overwrite"],
         ["score", MODEL, PAIRS, "--out", "s3a://lake/scores"],
         *[["recommend", MODEL, "--ratings", RATINGS, "--out", "s3a://lake/lists.csv", "--overwrite"]] * 2,
@@ -45,7 +47,8 @@ def test_every_command_on_s3(commands, lake):
         ["show", MODEL],
         ["rollback", ROOT],
     )
-    assert [each.status for each in good] == [0] * 8, [each.err for each in good if each.status]
+    assert [each.status for each in good] == [0] * 7, [each.err for each in good if each.status]
+    assert many.json["input"]["ratings"] == 24
     assert ("table:delta" in folder.error, "no-such-bucket" in bucket.error, "Reading" in bucket.err) == (
         True,
         True,
