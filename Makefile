@@ -5,10 +5,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 HAS_JAVA := $(BIN)/python -c "import sys; from recsys_spark.engine.jvm import has_java; sys.exit(not has_java())"
 COMPAT_VERSIONS ?= 3.5.10 4.3.0
 
-# What local Spark does in its own way, and what is likeliest to differ in another version of Spark.
-LOCAL_TESTS := tests/engine/test_backend.py tests/read/test_plain_files.py \
-	tests/models/test_worked_example.py tests/ranking/test_lists.py
-COMPAT_TESTS ?= tests
+# What local Spark does in its own way.
+LOCAL_TESTS := tests/engine/test_backend.py tests/read/test_plain_files.py tests/models/test_worked_example.py
 STORAGE := RECSYS_STORAGE_DIR=$(CURDIR)/.storage
 SKIPPED := printf '\n%s\n\n' '******** NO JAVA: EVERY SPARK TEST WAS SKIPPED. Install Java 17 or later. ********' >&2; \
 	test -z "$$CI"
@@ -67,7 +65,7 @@ test-compat: $(COMPAT_VERSIONS:%=test-compat-%)
 	touch $@
 
 test-compat-%: .venv-%/.installed
-	.venv-$*/bin/pytest -q --engine spark -m "not slow" $(COMPAT_TESTS) $(ARGS)
+	.venv-$*/bin/pytest -q --engine spark -m "not slow" $(ARGS)
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .

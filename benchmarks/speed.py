@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 from benchmarks.datasets import SHAPES, dataset, newcomers
 from benchmarks.timing import PEER_PYTHON, Timing, fresh, ours, paired, peer, submit, timed
@@ -17,27 +18,31 @@ def _compared(job: str, name: str, theirs: Timing, own: Timing) -> Sequence[obje
     return job, name, theirs, own, f"{theirs.seconds / own.seconds:.1f}x", own.runs
 
 
+def _lists(setting: str) -> Rows:
+    path, als, model, out = dataset("25M"), fresh("als"), fresh("model"), fresh("scratch")
+    fit, own_fit, with_ranker = paired(
+        submit(setting, peer("mllib"), "train", path, als),
+        ours(setting, "train", path, *RANK_32, "--out", out),
+        ours(setting, "train", path, *RANK_32, "--lists", "--overwrite", "--out", model),
+    )
+    yield _compared("train `factors`, 25M, Spark", "MLlib ALS", fit, own_fit)
+    recommend = ours(setting, "recommend", model, "--ratings", path, "--out", out)
+    top, own_top, by_rating = paired(
+        submit(setting, peer("mllib"), "recommend", als, out), recommend, [*recommend, "--rank-by=rating"]
+    )
+    yield _compared("Top 10 from a saved ranker", "`recommendForAllUsers`", top, own_top)
+    yield _compared("Top 10 by rating", "`recommendForAllUsers`", top, by_rating)
+    sums = [replace(a, seconds=a.seconds + b.seconds) for a, b in ((fit, top), (with_ranker, own_top))]
+    yield _compared("Ratings to lists, as two jobs", "MLlib's two", *sums)
+
+
 def cluster() -> Rows:
     yield COMPARED
     for size, kind in (("25M", "parquet"), ("25M", "csv"), ("100M", "parquet")):
         path = dataset(size, kind)
         found = paired(submit("cluster", peer("textbook"), path), ours("cluster", "evaluate", path))
         yield _compared(f"evaluate, {size} {kind}", "textbook job", *found)
-    path, als, model, lists = dataset("25M"), fresh("als"), fresh("model"), fresh("scratch")
-    fit, own_fit, with_ranker = paired(
-        submit("cluster", peer("mllib"), "train", path, als),
-        ours("cluster", "train", path, *RANK_32, "--out", lists),
-        ours("cluster", "train", path, *RANK_32, "--lists", "--overwrite", "--out", model),
-    )
-    yield _compared("train `factors`, 25M", "MLlib ALS", fit, own_fit)
-    recommend = ours("cluster", "recommend", model, "--ratings", path, "--out", lists)
-    top, own_top, by_rating = paired(
-        submit("cluster", peer("mllib"), "recommend", als, lists), recommend, [*recommend, "--rank-by=rating"]
-    )
-    yield _compared("Top 10 from a saved ranker", "`recommendForAllUsers`", top, own_top)
-    yield _compared("Top 10 by rating", "`recommendForAllUsers`", top, by_rating)
-    sums = [replace(a, seconds=a.seconds + b.seconds) for a, b in ((fit, top), (with_ranker, own_top))]
-    yield _compared("Ratings to lists, as two jobs", "MLlib's two", *sums)
+    yield from _lists("cluster")
 
 
 def one_machine() -> Rows:
@@ -50,7 +55,11 @@ def one_machine() -> Rows:
         yield _compared(
             f"evaluate, {size}, Sail, in {sail.gigabytes:.1f} GB", f"pandas, in {pandas.gigabytes:.1f} GB", pandas, sail
         )
+    yield from _lists("spark")
     path, model, out = dataset("25M"), fresh("model"), fresh("scratch")
+    for engine in ("spark", "sail"):
+        found = paired(*[ours(engine, "evaluate", each) for each in (path, dataset("25M", shape="repeats"))])
+        yield _compared(f"evaluate with 10% repeats, {engine.capitalize()}", "our clean input", *found)
     lenskit, own = paired([PEER_PYTHON, peer("lenskit_mf"), path], ours("sail", "evaluate", path, *RANK_32))
     yield _compared(
         f"evaluate `factors`, 25M, Sail: RMSE {own.rmse('factors'):.4f}", f"LensKit: {lenskit.rmse():.4f}", lenskit, own
@@ -66,7 +75,7 @@ def one_machine() -> Rows:
 
 def commands() -> Rows:
     yield "Ratings", "Setting", "evaluate", "train --lists", "score", "recommend", "similar", "nightly"
-    for size, setting in [*(("100k", each) for each in SETTINGS), ("2.5M", "sail"), ("25M", "sail")]:
+    for size, setting in product(("100k", "25M"), SETTINGS):
         path, model, out = dataset(size), fresh("model"), fresh("scratch")
         steps = [
             ["evaluate", path, "--model=regularized"],
@@ -80,16 +89,11 @@ def commands() -> Rows:
 
 
 def shapes() -> Rows:
-    yield "Shape", "evaluate, 25M", "nightly, 2.5M"
+    yield "Shape", "evaluate, 2.5M", "25M", "nightly, 2.5M", "25M"
     for name in [*SHAPES, "1000-parquet"]:
-        large, small = (
-            dataset(size, shape=name) if name in SHAPES else dataset(size, name) for size in ("25M", "2.5M")
-        )
-        yield (
-            name or "usual",
-            timed(ours("sail", "evaluate", large)),
-            timed(ours("sail", "nightly", small, "--out", fresh("scratch"))),
-        )
+        paths = [dataset(size, shape=name) if name in SHAPES else dataset(size, name) for size in ("2.5M", "25M")]
+        commands = [["evaluate"], ["nightly", "--out", str(fresh("scratch"))]]
+        yield name or "usual", *[timed(ours("sail", first, path, *rest)) for first, *rest in commands for path in paths]
 
 
 def limits() -> Rows:

@@ -67,6 +67,7 @@ def test_users_and_items_are_any_collection_or_one_id(spark):
             rs.recommend(model, few, users=wrong)
 
 
+@pytest.mark.only("sail")
 def test_compare_gives_the_commands_figures_and_page(run, example, tmp_path):
     result = rs.compare(
         example, ["baseline", rs.Regularized(15, 10, 10)], test=EXAMPLE_TEST, top=2, report=tmp_path / "r.html"
@@ -79,6 +80,7 @@ def test_compare_gives_the_commands_figures_and_page(run, example, tmp_path):
     assert "0.737" in (tmp_path / "r.html").read_text()
 
 
+@pytest.mark.only("sail")
 def test_nightly_runs_from_the_library(spark, tmp_path):
     first, second = (
         rs.run_nightly(RATINGS, tmp_path, model=model, lists=False) for model in ("baseline", rs.Baseline())

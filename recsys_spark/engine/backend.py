@@ -207,6 +207,8 @@ class Backend(ABC):
     def misreads(self, schema: pa.Schema, constants: set[str]) -> set[str]:
         """The Parquet columns that the engine cannot be given. `constants` have one value, by the statistics."""
         names = [name.lower() for name in schema.names]
+        if self.version < (4, 0) and pa.float16() in schema.types:  # it cannot even parse the footer
+            return set(schema.names)
         return {each.name for each in schema if names.count(each.name.lower()) > 1 or "halffloat" in str(each.type)}
 
     def file_name(self) -> Column | None:

@@ -107,8 +107,9 @@ class SpreadBlocks(Generic[B]):
         items = self.item_count
         return self.each(lambda block: fit(LocalBlocks([block], items)))[0]
 
-    def changed(self, change: Callable[[B], T]) -> "SpreadBlocks[T]":
-        get_change = self.scope.broadcast(change)
+    def changed(self, scope: Scope, change: Callable[[B], T]) -> "SpreadBlocks[T]":
+        """`scope` is that of any table made from them, which needs `change` to compute a lost part again."""
+        get_change = scope.broadcast(change)
 
         def keyed(block: UserBlock[B]) -> list[tuple[int, UserBlock[T]]]:
             return [(block.number, UserBlock(block.number, block.users, block.counts, get_change()(block.ratings)))]

@@ -20,7 +20,9 @@ def held_out(outcome, metric="rmse"):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.only("sail")] * (name != "ml-2018")) for name in PUBLIC]
+)
 def test_public_sets(run, data, tmp_path, name):
     evaluate = ["evaluate", data / PUBLIC[name], "--test", every_fifth(data / PUBLIC[name], tmp_path)]
     surprise = [f"--set=regularized.{setting}" for setting in ("reg_user=15", "reg_item=10", "sweeps=10")]

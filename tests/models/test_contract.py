@@ -73,6 +73,7 @@ def test_the_parts_add_up_and_match_the_tables(model, predicted):
     np.testing.assert_allclose(predicted.unclamped, RATINGS.rating.mean() + np.array(by_hand), atol=1e-12)
 
 
+@pytest.mark.slow
 def test_other_ids_row_order_partitions_and_blocks_give_the_same_predictions(spark, recipe, predicted, block_ratings):
     def relabelled(frame):
         return frame.assign(

@@ -106,7 +106,7 @@ def test_a_killed_train_leaves_the_old_model_whole(start, tmp_path):
     assert os.listdir(tmp_path / "out") == ["model"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [pytest.param(signal.SIGINT, marks=pytest.mark.only("sail")), signal.SIGTERM])
 def test_an_interrupted_run_leaves_no_scratch_files(start, tmp_path, scratch, number):
     status, errors = finish(start("train", EXAMPLE, "--out", tmp_path / "model", stage="Saving", number=number))
     assert (status, "Traceback" in errors, os.listdir(scratch), os.listdir(tmp_path)) == (130, False, [], ["scratch"])

@@ -186,6 +186,7 @@ def test_no_secret_is_recorded(run, root):
 
 
 @pytest.mark.only("spark")
+@pytest.mark.slow
 def test_a_root_and_its_inputs_behind_a_viewfs_mount(run, mount):
     for path in (EXAMPLE, EXAMPLE_TEST):
         shutil.copy(path, mount)
@@ -277,6 +278,7 @@ def test_a_published_list_is_printed_as_it_is_and_a_stranger_gets_the_fallback(r
     assert len(fallback) == 10
 
 
+@pytest.mark.slow
 def test_last_nights_lists_are_judged_on_what_has_arrived(run, night, root):
     night(older := RATINGS.head(1800))
     lists, text = pd.read_parquet(live(root) / "recommendations"), night(RATINGS).out

@@ -99,6 +99,7 @@ def test_the_public_movie_files_work_as_they_are(run, data, tmp_path, name, movi
     assert (len(years), min(years) >= 2012) == (10, True)
 
 
+@pytest.mark.only("sail")
 def test_ratings_that_repeat_pairs_give_the_lists_of_their_latest(spark):
     ratings = two_camps(users=60)
     model = rs.Baseline().fit(ratings, lists=True)

@@ -75,6 +75,7 @@ def test_similar_items_are_of_the_same_camp(run, model, write, tmp_path):
     assert "--lists" in run("similar", FIXTURES / "format-1/baseline", "--item", "Peter Rabbit").error
 
 
+@pytest.mark.slow
 def test_clicks_go_through_every_command_but_score(run, write, tmp_path):
     clicks = write(pd.concat([RATINGS, RATINGS.head(9)]).drop(columns="rating").to_csv(index=False))
     model = tmp_path / "m"

@@ -34,6 +34,7 @@ values = st.integers(-40, 40).map(lambda quarters: quarters / 4)
     decimal=st.sampled_from(".,"),
     zipped=st.booleans(),
 )
+@pytest.mark.slow
 def test_random_ratings_in_random_dialects_come_back_unchanged(
     spark, tmp_path_factory, ratings, separator, quoting, ending, order, title, encoding, decimal, zipped
 ):

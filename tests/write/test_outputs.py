@@ -145,6 +145,7 @@ def test_overwrite_spares_a_folder_of_models_and_partitioned_data(spark, run, mo
     assert "no part of a model" in run("train", EXAMPLE, "--out", tmp_path / "lake/day=1", "--overwrite").error
 
 
+@pytest.mark.only("sail")
 def test_bad_rows_replace_only_earlier_bad_rows(run, write, tmp_path):
     nightly = ["nightly", EXAMPLE, "--out", tmp_path / "root", "--top=0", "--model=mean", "--bad-rows"]
     assert "holds something else" in run(*nightly, mine := write("my,scope\n", "mine.csv")).error

@@ -47,6 +47,7 @@ def test_a_failed_write_leaves_a_tables_rows(spark, table):
     assert rs.read_ratings(spark, table[1]).count() == 3
 
 
+@pytest.mark.slow
 def test_nightly_publishes_to_a_table_and_rollback_puts_the_rows_back(spark, run, table, tmp_path):
     def night(ratings, root="root"):
         ratings.to_parquet("r.parquet")

@@ -18,6 +18,8 @@ def conformed(column: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
         return pa.array(
             [value and str(uuid.UUID(bytes=value)) for value in column.cast(pa.binary(16)).to_pylist()], pa.string()
         )
+    if pa.types.is_float16(kind):  # which PyArrow 15 cannot cast
+        return pa.array(column.to_numpy(zero_copy_only=False).astype("float32"), from_pandas=True)
     if pa.types.is_timestamp(kind):
         return column.cast(pa.timestamp("us", "UTC"), safe=False)
     if isinstance(kind, pa.BaseExtensionType) or pa.types.is_time(kind) or pa.types.is_duration(kind):
