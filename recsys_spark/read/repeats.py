@@ -46,11 +46,10 @@ def _copies() -> Column:
 
 def _latest(repeats: DataFrame) -> DataFrame:
     """Ratings at the same moment are averaged, and one with no time is older than any with one."""
-    moment = F.coalesce(F.col(MICROS), F.lit(-(2**62))).alias(MICROS)
-    moments = repeats.groupBy(*IDS, moment).agg(F.avg(RATING).alias(RATING), F.max(TIME).alias(TIME), _copies())
-    return moments.groupBy(*IDS).agg(
-        F.max_by(RATING, MICROS).alias(RATING), F.max_by(TIME, MICROS).alias(TIME), F.sum(COPIES).alias(COPIES)
-    )
+    timed = repeats.withColumn(MICROS, F.coalesce(F.col(MICROS), F.lit(-(2**62))))
+    last = timed.groupBy(*IDS).agg(F.max(MICROS).alias(MICROS), _copies())
+    means = F.avg(RATING).alias(RATING), F.max(TIME).alias(TIME), F.max(COPIES).alias(COPIES)
+    return timed.join(last, [*IDS, MICROS]).groupBy(*IDS).agg(*means)
 
 
 def _by_time(repeats: DataFrame, time_format: TimeFormat) -> DataFrame:
