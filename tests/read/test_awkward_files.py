@@ -9,6 +9,7 @@ with open(INPUTS / "expected.tsv", newline="") as table:
     CASES = list(csv.DictReader(table, delimiter="\t"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['input']} {case['flags']}".strip())
 def test_each_awkward_file_gives_its_expected_result(run, tmp_path, case):
     outcome = run(
