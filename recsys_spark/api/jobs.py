@@ -140,14 +140,8 @@ def recommend(
     'Peter Rabbit'
     """
     with _job([model.learned.users], settings | {"top": top}, "recommend") as job:
-        found = lists_for(
-            job,
-            model,
-            ratings,
-            users=_ids("users", USER, users),
-            items=_ids("items", ITEM, items),
-            exclude=_optional(exclude),
-        )
+        sides = _ids("users", USER, users), _ids("items", ITEM, items), _optional(exclude)
+        found = lists_for(job, model, ratings, job.targets(model.learned.table, *sides))
         if isinstance(ratings, pd.DataFrame):
             return to_pandas(ids.ordered(found, USER, RANK))
         return library_scope(job.scope.spark).checkpoint(found)

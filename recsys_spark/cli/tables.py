@@ -188,6 +188,7 @@ def lists(result: Recommended) -> str:
     if not found:
         return f"User {user} has rated every candidate."
     title = f"For user {user}" + (", who has no ratings: what is trending" if result.fallback_users else "")
+    found = [row | {"because": row.get("because_title") or row.get("because")} for row in found]
     return f"{title}\n\n" + _list(found, item_id="Item", title="Title", prediction="Predicted", because="Because of")
 
 

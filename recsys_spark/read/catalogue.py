@@ -20,6 +20,8 @@ from recsys_spark.settings import InputOptions, Ranking
 
 _YEAR_IN_TITLE = "\\(([0-9]{4})(?:[-\u2013][0-9]{0,4})? ?\\)[ )]*$"
 _TAGS = re.compile(r"(movie|item|product)?(genre|tag|categor(y|ie)|keyword)s?")
+_DECIMAL_COMMA = r"^[+-]?[0-9]+(?:,[0-9]{1,2})?$"  # three digits after it may be thousands
+_KINDS = {NUMBER: "double", _DECIMAL_COMMA: "double", "(?i)^(?:true|false)$": "boolean"}
 _ROLES = {"recsys_id": ITEM, "recsys_title": TITLE, "recsys_year": YEAR}
 
 
@@ -47,22 +49,16 @@ def _year(frame: DataFrame) -> Column:
 
 
 def _typed(frame: DataFrame, names: list[str]) -> DataFrame:
-    """A text column becomes numbers, or truth values, if all of it is."""
-    texts = {name: F.nullif(F.trim(named(name)), F.lit("")) for name in names if ids.is_text(frame, name)}
-    kinds = {"double": NUMBER, "boolean": "(?i)^(?:true|false)$"}
-
-    def fits(text: Column, pattern: str) -> Column:
-        return F.min(F.when(~F.lower(text).isin(*MISSING_WORDS), text.rlike(pattern)))
-
-    found = iter(
-        frame.agg(
-            F.count("*"), *[fits(text, pattern) for text in texts.values() for pattern in kinds.values()]
-        ).collect()[0][1:]
-    )
-    for name, text in texts.items():
-        for kind in [kind for kind in kinds if next(found)]:
-            frame = frame.withColumn(name, try_cast(F.when(text.rlike(kinds[kind]), text), kind))
-    return frame
+    """A text column becomes numbers, or truth values, if all of it is. Tags stay text, even as numbers."""
+    texts = [name for name in names if ids.is_text(frame, name) and not _TAGS.fullmatch(columns.plain(name))]
+    tried = [(name, F.trim(named(name)), pattern) for name in texts for pattern in _KINDS]
+    fits = [F.min(F.when(~F.lower(text).isin(*MISSING_WORDS), text.rlike(pattern))) for _, text, pattern in tried]
+    typed = {
+        name: try_cast(F.when(text.rlike(pattern), F.translate(text, ",", ".")), _KINDS[pattern])
+        for (name, text, pattern), fit in zip(tried, frame.agg(F.count("*"), *fits).collect()[0][1:], strict=True)
+        if fit
+    }
+    return frame.withColumns(typed) if typed else frame
 
 
 def _attributes(frame: DataFrame, names: list[str], wanted: tuple[str, ...] | None) -> dict[str, Column]:
@@ -103,11 +99,11 @@ def _listed(frame: DataFrame, ranking: Ranking) -> DataFrame:
             raise InputError(f"no item was released since {since}: the latest is from {latest}.")
         frame = frame.where(F.col("recsys_year") >= since)
     if ranking.where:
+        own = columns.listing([name for name in frame.columns if name not in _ROLES])
         try:
             if (frame := frame.where(ranking.where)).head() is None:
                 raise InputError(f"no item of the catalogue meets --where {ranking.where}.")
         except ENGINE_ERRORS as error:
-            own = columns.listing([name for name in frame.columns if name not in _ROLES])
             raise InputError(
                 f"cannot use --where {ranking.where}: {root_cause(error)}\nThe catalogue has: {own}."
             ) from None
@@ -117,6 +113,8 @@ def _listed(frame: DataFrame, ranking: Ranking) -> DataFrame:
 def read_catalogue(scope: Scope, source: Input, options: InputOptions, ranking: Ranking, known: DataFrame) -> Catalogue:
     """`known` has the items that have been rated."""
     rows = side_inputs.read_rows(scope, source, options, Reading("items", mode=ReadMode.GENERAL))
+    if not rows.count:
+        raise InputError("the catalogue has no items.")
     side_inputs.refuse_header_as_data(rows, source, lambda _: known)
     frame = ids.narrowed(rows.frame, ITEM)
     ours = {"recsys_id": F.col(ITEM), "recsys_year": _year(frame)} | (

@@ -13,12 +13,13 @@ from recsys_spark.fitting.training import TrainingSet
 from recsys_spark.models.model import Model
 from recsys_spark.progress import log
 from recsys_spark.ranking.index import Listable
-from recsys_spark.ranking.lists import refuse_other_ids, top_lists
+from recsys_spark.ranking.lists import Targets, refuse_other_ids, top_lists
 from recsys_spark.ranking.similar import similar_items
 from recsys_spark.read import ids
+from recsys_spark.read.catalogue import Catalogue
 from recsys_spark.read.sources import Input
 from recsys_spark.results import ListCounts, Recommended, Row, Similar
-from recsys_spark.schema import BECAUSE, ITEM, PREDICTION, RANK, SCORE, USER
+from recsys_spark.schema import BECAUSE, ITEM, PREDICTION, RANK, SCORE, TITLE, USER
 from recsys_spark.workflows.job import Job
 from recsys_spark.write.outputs import Output, read_back
 from recsys_spark.write.tables import TableOutput
@@ -52,10 +53,7 @@ def _written(job: Job, output: Output | TableOutput | None, lists: DataFrame, ow
     return lists
 
 
-def lists_for(
-    job: Job, model: Model, source: Input, *, users: Input | None, items: Input | None, exclude: Input | None
-) -> DataFrame:
-    targets = job.targets(model.learned.table, users, items, exclude)
+def lists_for(job: Job, model: Model, source: Input, targets: Targets) -> DataFrame:
     ratings = job.like(model).ratings(source, keep_repeats=model.ranker is not None)
     refuse_other_ids(model, ratings.frame)
     ranker = model.ranker or Ranker.learn(TrainingSet.of(ratings))
@@ -70,6 +68,13 @@ def lists_for(
     )
 
 
+def _with_title_of_reason(lists: DataFrame, catalogue: Catalogue | None) -> DataFrame:
+    if catalogue is None or TITLE not in lists.columns:
+        return lists
+    titles = ids.converted(catalogue.titles.toDF(BECAUSE, "because_title"), BECAUSE, lists.schema[BECAUSE].dataType)
+    return lists.join(titles, BECAUSE, "left").select(*lists.columns, "because_title")
+
+
 def recommend(
     job: Job,
     path: str,
@@ -82,9 +87,9 @@ def recommend(
     exclude: str | None,
 ) -> Recommended:
     output, model = job.target(out) if out else None, job.model(path, with_ranker=True)
-    chosen = users if user is None else one_user(job, user)
-    found = _written(job, output, lists_for(job, model, source, users=chosen, items=items, exclude=exclude), USER)
-    shown, top = None if user is None else rows_of(found), job.settings.recommend.top
+    targets = job.targets(model.learned.table, users if user is None else one_user(job, user), items, exclude)
+    found, top = _written(job, output, lists_for(job, model, source, targets), USER), job.settings.recommend.top
+    shown = None if user is None else rows_of(_with_title_of_reason(found, targets.catalogue))
     return Recommended(**vars(list_counts(found)), model=model.name, top=top, out=out, user=user, recommendations=shown)
 
 

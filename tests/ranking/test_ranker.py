@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 
@@ -54,6 +56,28 @@ def test_business_rules_leave_lists_at_full_length(model, lists):
     assert len(rs.recommend(model, RATINGS, top=60, users=[3], keep_rated=True)) == 60
     with pytest.raises(rs.InputError, match="stok"):
         rs.recommend(model, RATINGS, items=CATALOGUE, where="stok > 0")
+
+
+def test_a_rule_reads_decimal_commas_and_a_printed_reason_is_a_title(run, model, lists, write, tmp_path):
+    model.save(tmp_path / "model")
+    priced = CATALOGUE.assign(price=CATALOGUE.item_id + 0.25).to_csv(index=False, sep=";", decimal=",")
+    asked = ["recommend", tmp_path / "model", "--ratings", write(RATINGS.to_csv(index=False)), "--user", 3, "--items"]
+    found = run(*asked, items := write(priced, "items.csv"), "--where", "price < 2.2", "--keep-rated").json[
+        "recommendations"
+    ]
+    assert sorted(int(row["item_id"]) for row in found) == [0, 1]
+    first = lists[lists.user_id == 3].iloc[0]
+    line = run(*asked, items, as_json=False).out.splitlines()[3]
+    assert re.findall(r"Film (\d+)", line) == [str(first.item_id), str(first.because)]
+    assert "no items" in run(*asked, write("item_id,title\n", "none.csv")).error
+    assert "catalogue has: item_id" in run(*asked, write("item_id\n1\n", "bare.csv"), "--where", "price < 2").error
+
+
+def test_a_rule_does_not_change_which_attributes_are_learned_from(run, write, tmp_path):
+    items = write(CATALOGUE.assign(category=CATALOGUE.item_id % 2).to_csv(index=False), "items.csv")
+    night = ["nightly", write(RATINGS.to_csv(index=False)), "--items", items, "--model", "factors", "--top", 0]
+    found = run(*night, "--where", "stock > 0 AND category = 1", "--force", "--out", tmp_path / "site").json
+    assert found["models"]["factors"]["attributes"] == ["category"]
 
 
 def test_a_list_can_be_as_long_as_the_catalogue_allows(spark):
