@@ -89,11 +89,12 @@ def commands() -> Rows:
 
 
 def shapes() -> Rows:
-    yield "Shape", "evaluate, 2.5M", "25M", "nightly, 2.5M", "25M"
+    yield "Shape", "evaluate, 2.5M", "25M", "25M, two executors", "nightly, 2.5M", "25M"
     for name in [*SHAPES, "1000-parquet"]:
         paths = [dataset(size, shape=name) if name in SHAPES else dataset(size, name) for size in ("2.5M", "25M")]
-        commands = [["evaluate"], ["nightly", "--out", str(fresh("scratch"))]]
-        yield name or "usual", *[timed(ours("sail", first, path, *rest)) for first, *rest in commands for path in paths]
+        jobs = [*(ours("sail", "evaluate", path) for path in paths), ours("cluster", "evaluate", paths[1])]
+        jobs += [ours("sail", "nightly", path, "--out", fresh("scratch")) for path in paths]
+        yield name or "usual", *map(timed, jobs)
 
 
 def limits() -> Rows:
