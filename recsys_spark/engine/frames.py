@@ -25,8 +25,12 @@ def try_cast(frame_column: Column, kind: str) -> Column:
 
 
 def to_arrow(frame: DataFrame) -> pa.Table:
+    """For anything large: if `collect` fills the driver's heap as it sends the rows, it ends early without a word."""
     if hasattr(type(frame), "toArrow"):
         return frame.toArrow()
+    if hasattr(type(frame), "_collect_as_arrow"):  # Spark 3.5's name for it
+        batches = frame._collect_as_arrow()
+        return pa.Table.from_batches(batches) if batches else to_arrow_schema(frame.schema).empty_table()
     return pa.Table.from_pylist([row.asDict(True) for row in frame.collect()], to_arrow_schema(frame.schema))
 
 

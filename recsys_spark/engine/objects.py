@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
+from recsys_spark.engine.frames import to_arrow
 from recsys_spark.engine.scope import Scope
 
 T = TypeVar("T")
@@ -96,8 +97,8 @@ class PartitionedObjects(Generic[T]):
         return PartitionedObjects(scope.backend.cache_objects(scope, self.frame))
 
     def collect(self) -> list[tuple[int, T]]:
-        rows = sorted(self.frame.collect(), key=lambda row: row.key)
-        return [(row.key, pickle.loads(row.pickled)) for row in rows]
+        rows = sorted(_rows(iter(to_arrow(self.frame).to_batches())), key=lambda row: row[0])
+        return [(key, pickle.loads(pickled)) for key, pickled in rows]
 
     def to_frame(self, unpack: Callable[[T], Iterable[pa.RecordBatch]], schema: StructType) -> DataFrame:
         def task(batches: Batches) -> Batches:
