@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -29,7 +29,7 @@ def to_arrow(frame: DataFrame) -> pa.Table:
     if hasattr(type(frame), "toArrow"):
         return frame.toArrow()
     if hasattr(type(frame), "_collect_as_arrow"):  # Spark 3.5's name for it
-        batches = frame._collect_as_arrow()
+        batches = cast(Any, frame)._collect_as_arrow()
         return pa.Table.from_batches(batches) if batches else to_arrow_schema(frame.schema).empty_table()
     return pa.Table.from_pylist([row.asDict(True) for row in frame.collect()], to_arrow_schema(frame.schema))
 

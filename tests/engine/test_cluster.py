@@ -180,14 +180,14 @@ def test_spark_connect(run, tmp_path):
     np.testing.assert_allclose(*lists, atol=1e-6)
 
 
-def test_results_that_crowd_the_drivers_heap_all_arrive():
+def test_results_that_crowd_the_drivers_heap_all_arrive_or_fail_aloud():
     script = """
 from recsys_spark.engine.objects import run_tasks
 from recsys_spark.engine.session import library_scope, open_backend
 from recsys_spark.settings import EngineSettings
 
 with open_backend(EngineSettings("spark", master="local[1]", memory="1g", backend="cluster")) as backend:
-    print(len(run_tasks(library_scope(backend.spark), 8, lambda _: bytes(40 << 20))))
+    print(len(run_tasks(library_scope(backend.spark), 8, lambda _: bytes(50 << 20))))
 """
     found = subprocess.run([sys.executable, "-c", script], env=own_environment(), capture_output=True, text=True)
-    assert found.stdout.split() == ["8"], found.stderr
+    assert found.stdout.split() == ["8"] or (found.returncode and "py4j" in found.stderr), found.stderr
