@@ -31,6 +31,7 @@ def to_arrow(frame: DataFrame) -> pa.Table:
     if hasattr(type(frame), "_collect_as_arrow"):  # Spark 3.5's name for it
         batches = cast(Any, frame)._collect_as_arrow()
         return pa.Table.from_batches(batches) if batches else to_arrow_schema(frame.schema).empty_table()
+    # Spark Connect 3.5, whose `collect` is Arrow underneath.
     return pa.Table.from_pylist([row.asDict(True) for row in frame.collect()], to_arrow_schema(frame.schema))
 
 

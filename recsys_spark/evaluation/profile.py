@@ -14,6 +14,7 @@ from recsys_spark.models.model import Model
 from recsys_spark.ranking.index import Listable
 from recsys_spark.ranking.lists import Targets, top_lists
 from recsys_spark.read import ids
+from recsys_spark.read.catalogue import titled
 from recsys_spark.results import Profile, Row
 from recsys_spark.schema import BIAS, HELD_OUT, IDS, ITEM, PREDICTION, RANK, RATING, SUPPORT, TITLE, USER
 from recsys_spark.settings import Ranking
@@ -50,15 +51,7 @@ def _histogram(frame: DataFrame, value: Column, span: tuple[float, float], steps
     return frame.groupBy(_step(value, *span, steps).alias("step")).agg(*[c.alias(n) for n, c in columns.items()])
 
 
-def _titled(frame: DataFrame, catalogue: DataFrame | None) -> DataFrame:
-    own = F.col(ITEM).cast("string")
-    if catalogue is None or TITLE not in catalogue.columns:
-        return frame.withColumn(TITLE, own)
-    titles = ids.converted(catalogue, ITEM, ids.inner_type(frame.schema[ITEM].dataType))
-    return frame.join(titles, ITEM, "left").withColumn(TITLE, F.coalesce(F.col(TITLE), own))
-
-
-def _sample_lists(fold: Fold, model: Model, ranker: Ranker | None, catalogue: DataFrame | None) -> list[Row]:
+def _sample_lists(fold: Fold, model: Model, ranker: Ranker | None) -> list[Row]:
     ratings, users = fold.training.ratings, model.learned.users
     with_room = users.where(F.col(SUPPORT) < model.facts[ITEM].count)
     chosen = with_room.orderBy(F.xxhash64(ids.key(users, USER))).limit(SAMPLE_USERS).select(USER)
@@ -68,11 +61,11 @@ def _sample_lists(fold: Fold, model: Model, ranker: Ranker | None, catalogue: Da
         ranking = Ranking(top=SAMPLE_LIST)
         listable, seen = Listable.of(model, ranker, None, ranking), ratings.with_times(ratings.frame)
         lists = top_lists(scope, model, listable, seen, 0, ranking, Targets(chosen))
-        shown = _titled(lists, catalogue).select(F.col(USER).cast("string"), RANK, TITLE, PREDICTION)
+        shown = titled(lists, fold.training.catalogue).select(F.col(USER).cast("string"), RANK, TITLE, PREDICTION)
         return sorted(_records(shown), key=lambda row: (row[USER], row[RANK]))
 
 
-def _working(fold: Fold, model: Model, catalogue: DataFrame | None) -> list[Row]:
+def _working(fold: Fold, model: Model) -> list[Row]:
     """Every cell of a matrix small enough to check by hand."""
     users, items = fold.training.users.count_with_held_out, fold.training.items.count_with_held_out
     if users > MOST_WORKED_USERS or items > MOST_WORKED_ITEMS:
@@ -82,18 +75,18 @@ def _working(fold: Fold, model: Model, catalogue: DataFrame | None) -> list[Row]
     parts = model.join(grid)
     values = parts.terms | {"unclamped": parts.unclamped, PREDICTION: parts.prediction}
     cells = parts.frame.select(*IDS, RATING, HELD_OUT, *[value.alias(name) for name, value in values.items()])
-    return _records(ids.ordered(_titled(cells, catalogue), ITEM, USER))
+    return _records(ids.ordered(titled(cells, fold.training.catalogue), ITEM, USER))
 
 
 def profile(fold: Fold, name: str, ranker: Ranker | None) -> Profile:
-    catalogue = fold.training.catalogue.titles if fold.training.catalogue else None
     if ranker is None and fold.training.count <= MOST_RATINGS_FOR_SAMPLES:
         ranker = Ranker.learn(fold.training)
     model, ratings, rating, bias = fold.models[name], fold.training.ratings, F.col(RATING), F.col(BIAS)
     sides, items = {"user_biases": model.learned.users, "item_biases": model.learned.items}, model.facts[ITEM]
     # One enthusiast's five stars would otherwise head the list.
     fewest = min(20, max(1, model.rating_count // items.count // 2))
-    titled = _titled(model.learned.items.where(F.col(SUPPORT) >= fewest), catalogue).select(TITLE, BIAS, SUPPORT)
+    known = titled(model.learned.items.where(F.col(SUPPORT) >= fewest), fold.training.catalogue)
+    known = known.select(TITLE, BIAS, SUPPORT)
     shown = max(1, min(EXTREMES, items.count // 2))
     parts = model.join(fold.rows.where(F.col(HELD_OUT)))
     predicted = {"predicted": F.avg(parts.prediction), "actual": F.avg(rating), "spread": F.stddev_pop(rating)}
@@ -103,8 +96,8 @@ def profile(fold: Fold, name: str, ranker: Ranker | None) -> Profile:
                 ratings.frame, rating, (ratings.low, ratings.high), RATING_STEPS, rating=F.avg(rating)
             ),
             "calibration": _histogram(parts.frame, parts.prediction, model.scale, PREDICTION_STEPS, **predicted),
-            "highest": titled.orderBy(bias.desc(), TITLE).limit(shown),
-            "lowest": titled.orderBy(bias, TITLE).limit(shown),
+            "highest": known.orderBy(bias.desc(), TITLE).limit(shown),
+            "lowest": known.orderBy(bias, TITLE).limit(shown),
             **{key: side.agg(F.min(bias).alias("low"), F.max(bias).alias("high")) for key, side in sides.items()},
         }
     )
@@ -121,6 +114,6 @@ def profile(fold: Fold, name: str, ranker: Ranker | None) -> Profile:
         fewest_ratings=fewest,
         highest=sorted(found["highest"], key=lambda row: (-row[BIAS], row[TITLE])),
         lowest=sorted(found["lowest"], key=itemgetter(BIAS, TITLE)),
-        lists=_sample_lists(fold, model, ranker, catalogue),
-        working=_working(fold, model, catalogue),
+        lists=_sample_lists(fold, model, ranker),
+        working=_working(fold, model),
     )

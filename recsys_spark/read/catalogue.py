@@ -5,23 +5,22 @@ from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import StringType
 
 from recsys_spark.engine.failures import ENGINE_ERRORS, root_cause
-from recsys_spark.engine.frames import named, try_cast
+from recsys_spark.engine.frames import named
 from recsys_spark.engine.scope import Scope
 from recsys_spark.errors import InputError
 from recsys_spark.read import columns, ids, side_inputs, times
 from recsys_spark.read.columns import YEAR
 from recsys_spark.read.sources import Input
 from recsys_spark.read.table import Reading, ReadMode
-from recsys_spark.read.values import MISSING_WORDS, NUMBER
+from recsys_spark.read.values import MISSING_WORDS, MIXED_MARKS, NumberCell
 from recsys_spark.schema import ITEM, TITLE
 from recsys_spark.settings import InputOptions, Ranking
 
 _YEAR_IN_TITLE = "\\(([0-9]{4})(?:[-\u2013][0-9]{0,4})? ?\\)[ )]*$"
 _TAGS = re.compile(r"(movie|item|product)?(genre|tag|categor(y|ie)|keyword)s?")
-_DECIMAL_COMMA = r"^[+-]?[0-9]+(?:,[0-9]{1,2})?$"  # three digits after it may be thousands
-_KINDS = {NUMBER: "double", _DECIMAL_COMMA: "double", "(?i)^(?:true|false)$": "boolean"}
 _ROLES = {"recsys_id": ITEM, "recsys_title": TITLE, "recsys_year": YEAR}
 
 
@@ -32,6 +31,15 @@ class Catalogue:
     titles: DataFrame  # with TITLE, if the file has titles
     listed: DataFrame  # those of them that may be listed
     attributes: DataFrame  # each further column is YEAR, a number or an array of tags
+
+
+def titled(frame: DataFrame, catalogue: Catalogue | None, name: str = ITEM, title: str = TITLE) -> DataFrame:
+    """With the `title` of the item that is in the column `name`, or else its id."""
+    own = F.col(name).cast("string")
+    if catalogue is None or TITLE not in catalogue.titles.columns:
+        return frame.withColumn(title, own)
+    titles = ids.converted(catalogue.titles.toDF(name, title), name, ids.inner_type(frame.schema[name].dataType))
+    return frame.join(titles, name, "left").select(*frame.columns, F.coalesce(F.col(title), own).alias(title))
 
 
 def _year(frame: DataFrame) -> Column:
@@ -48,16 +56,17 @@ def _year(frame: DataFrame) -> Column:
     return F.coalesce(*found, F.lit(None).cast("int"))
 
 
-def _typed(frame: DataFrame, names: list[str]) -> DataFrame:
+def _typed(frame: DataFrame, names: list[str], options: InputOptions) -> DataFrame:
     """A text column becomes numbers, or truth values, if all of it is. Tags stay text, even as numbers."""
-    texts = [name for name in names if ids.is_text(frame, name) and not _TAGS.fullmatch(columns.plain(name))]
-    tried = [(name, F.trim(named(name)), pattern) for name in texts for pattern in _KINDS]
-    fits = [F.min(F.when(~F.lower(text).isin(*MISSING_WORDS), text.rlike(pattern))) for _, text, pattern in tried]
-    typed = {
-        name: try_cast(F.when(text.rlike(pattern), F.translate(text, ",", ".")), _KINDS[pattern])
-        for (name, text, pattern), fit in zip(tried, frame.agg(F.count("*"), *fits).collect()[0][1:], strict=True)
-        if fit
-    }
+    tried, fits = [], []
+    for name in (name for name in names if ids.is_text(frame, name) and not _TAGS.fullmatch(columns.plain(name))):
+        cell, word = NumberCell(named(name), StringType(), options), F.lower(F.trim(named(name)))
+        for value in (cell.number(), F.when(word.isin("true", "false"), word == "true")):
+            tried.append((name, value))
+            is_whole = F.min(F.when(~word.isin(*MISSING_WORDS), value.isNotNull()))
+            fits.append(is_whole & (F.bit_or(cell.notation()) != MIXED_MARKS))
+    found = frame.agg(F.count("*"), *[fit.alias(f"fit_{n}") for n, fit in enumerate(fits)]).collect()[0][1:]
+    typed = {name: value for (name, value), fit in zip(tried, found, strict=True) if fit}
     return frame.withColumns(typed) if typed else frame
 
 
@@ -122,7 +131,7 @@ def read_catalogue(scope: Scope, source: Input, options: InputOptions, ranking: 
     )
     frame = frame.select(*rows.own_columns(avoiding=()), *[column.alias(name) for name, column in ours.items()])
     if ranking.where or options.item_features:
-        frame = _typed(frame, rows.names)
+        frame = _typed(frame, rows.names, options)
 
     def by_item(chosen: DataFrame, values: dict[str, Column]) -> DataFrame:
         items = chosen.select(F.col("recsys_id").alias(ITEM), *[value.alias(name) for name, value in values.items()])

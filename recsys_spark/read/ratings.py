@@ -141,7 +141,7 @@ def _check(attempt: Attempt, *, strict: bool, tolerant: bool) -> Ratings:
         F.bit_or(numbers.get(USER, F.col(USER)).bitwiseOR(numbers.get(ITEM, F.col(ITEM)))).alias("id_bits"),
         *_statistics(),
     )
-    if totals.notation == values.HAS_COMMA | values.MAY_BE_THOUSANDS:
+    if totals.notation == values.MIXED_MARKS:
         raise ReadAgain(decimal_commas=True)
     for confirm in judged.confirmations:
         confirm(max(-totals.low, totals.high) if totals.usable else 0)

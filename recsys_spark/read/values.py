@@ -1,4 +1,4 @@
-"""What a rating cell says: a number, that there is no rating, or something unusable."""
+"""What a cell says: a number, that there is none, or something unusable."""
 
 import re
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ NUMBER = r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
 THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}%s[0-9]{3}$"  # 1,234 or 1.234, which may be a thousand or one and a bit
 LARGEST = 1e15
 HAS_COMMA, MAY_BE_THOUSANDS = 1, 2
+MIXED_MARKS = HAS_COMMA | MAY_BE_THOUSANDS
 
 
 def missing_words(options: InputOptions) -> list[str]:
@@ -32,14 +33,14 @@ def looks_like_rating(text: str, options: InputOptions) -> bool:
 
 
 @dataclass(frozen=True)
-class RatingCell:
+class NumberCell:
     """Parsing is dear, so `number` is selected as a column once, and then judged."""
 
     cell: Column
     kind: DataType
     options: InputOptions
-    decimal_comma: bool  # the file has one, so a point may separate thousands
-    allows_comma: bool
+    decimal_comma: bool = False  # the file has one, so a point may separate thousands
+    allows_comma: bool = False
 
     @property
     def _is_number(self) -> bool:

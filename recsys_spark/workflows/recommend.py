@@ -16,7 +16,7 @@ from recsys_spark.ranking.index import Listable
 from recsys_spark.ranking.lists import Targets, refuse_other_ids, top_lists
 from recsys_spark.ranking.similar import similar_items
 from recsys_spark.read import ids
-from recsys_spark.read.catalogue import Catalogue
+from recsys_spark.read.catalogue import titled
 from recsys_spark.read.sources import Input
 from recsys_spark.results import ListCounts, Recommended, Row, Similar
 from recsys_spark.schema import BECAUSE, ITEM, PREDICTION, RANK, SCORE, TITLE, USER
@@ -68,13 +68,6 @@ def lists_for(job: Job, model: Model, source: Input, targets: Targets) -> DataFr
     )
 
 
-def _with_title_of_reason(lists: DataFrame, catalogue: Catalogue | None) -> DataFrame:
-    if catalogue is None or TITLE not in lists.columns:
-        return lists
-    titles = ids.converted(catalogue.titles.toDF(BECAUSE, "because_title"), BECAUSE, lists.schema[BECAUSE].dataType)
-    return lists.join(titles, BECAUSE, "left").select(*lists.columns, "because_title")
-
-
 def recommend(
     job: Job,
     path: str,
@@ -89,7 +82,8 @@ def recommend(
     output, model = job.target(out) if out else None, job.model(path, with_ranker=True)
     targets = job.targets(model.learned.table, users if user is None else one_user(job, user), items, exclude)
     found, top = _written(job, output, lists_for(job, model, source, targets), USER), job.settings.recommend.top
-    shown = None if user is None else rows_of(_with_title_of_reason(found, targets.catalogue))
+    explained = titled(found, targets.catalogue, BECAUSE, "because_title") if TITLE in found.columns else found
+    shown = None if user is None else rows_of(explained)
     return Recommended(**vars(list_counts(found)), model=model.name, top=top, out=out, user=user, recommendations=shown)
 
 

@@ -73,6 +73,18 @@ def test_a_rule_reads_decimal_commas_and_a_printed_reason_is_a_title(run, model,
     assert "catalogue has: item_id" in run(*asked, write("item_id\n1\n", "bare.csv"), "--where", "price < 2").error
 
 
+@pytest.mark.parametrize(
+    ("prices", "flags"),
+    [(["1,250", "2", "1,5"], ["--decimal", "comma"]), (["1.250", "0.5", "1.5"], []), (["1,25", "\u22122", "1.5"], [])],
+)
+def test_a_rule_reads_numbers_as_ratings_are_read(run, model, write, tmp_path, prices, flags):
+    model.save(tmp_path / "model")
+    items = write("item_id;price\n" + "".join(f"{n};{price}\n" for n, price in enumerate(prices)), "items.csv")
+    asked = ["recommend", tmp_path / "model", "--ratings", write(RATINGS.to_csv(index=False)), "--user", 3, *flags]
+    found = run(*asked, "--items", items, "--where", "price BETWEEN 1.2 AND 1.6", "--keep-rated").json
+    assert sorted(int(row["item_id"]) for row in found["recommendations"]) == [0, 2]
+
+
 def test_a_rule_does_not_change_which_attributes_are_learned_from(run, write, tmp_path):
     items = write(CATALOGUE.assign(category=CATALOGUE.item_id % 2).to_csv(index=False), "items.csv")
     night = ["nightly", write(RATINGS.to_csv(index=False)), "--items", items, "--model", "factors", "--top", 0]

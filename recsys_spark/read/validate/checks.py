@@ -15,7 +15,7 @@ from recsys_spark.read import columns, ids, times
 from recsys_spark.read.table import REREADS, ReadAgain, Reading, Source, Table
 from recsys_spark.read.validate import layout, matrices, wide
 from recsys_spark.read.validate.layout import FAULT, LINE, STANDS_FOR, RoleColumns
-from recsys_spark.read.values import RatingCell
+from recsys_spark.read.values import NumberCell
 from recsys_spark.schema import IDS, RATING, TIME
 from recsys_spark.settings import InputOptions
 
@@ -54,7 +54,7 @@ def id_problem(types: dict[str, DataType], reading: Reading) -> Column:
 def _judge(
     table: Table, cells: RoleColumns, options: InputOptions, reading: Reading, *, time_as_text: bool
 ) -> DataFrame:
-    rating = RatingCell(
+    rating = NumberCell(
         F.col(RATING), cells.types[RATING], options, table.decimal_comma or reading.decimal_commas, table.allows_comma
     )
     number = F.col("number")
