@@ -7,7 +7,8 @@ from benchmarks import accuracy, speed
 from benchmarks.timing import PROJECT
 
 PAGE = PROJECT / "docs/benchmarks.md"
-SUITES = (speed.cluster, speed.one_machine, accuracy.errors, accuracy.lists, speed.commands, speed.shapes, speed.limits)
+SUITES = [speed.cluster, speed.one_machine, accuracy.errors, accuracy.lists]
+SUITES += [speed.commands, speed.shapes, speed.all_shapes, speed.limits]
 TABLES = {suite.__name__: suite for suite in SUITES}
 
 for name in sys.argv[1:] or TABLES:

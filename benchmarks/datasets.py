@@ -17,19 +17,19 @@ FOLDER = Path(os.environ.get("RECSYS_BENCH_DIR", Path(__file__).parent / "data")
 Tables = Iterator[pa.Table]
 
 
-def _long_ids(size: Size) -> Tables:
+def _long_ids(tables: Tables) -> Tables:
     def text(ids: pa.ChunkedArray) -> pa.Array:
         encoded = ids.combine_chunks().dictionary_encode()
         digits = [f"{id * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 2**128:032x}" for id in encoded.dictionary.to_pylist()]
         return pa.array([f"{d[:8]}-{d[8:12]}-{d[12:16]}-{d[16:20]}-{d[20:]}" for d in digits]).take(encoded.indices)
 
-    for table in chunks(size):
+    for table in tables:
         yield table.set_column(0, "userId", text(table[0])).set_column(1, "movieId", text(table[1]))
 
 
-def _skewed(size: Size) -> Tables:
-    """One user has a twenty-fifth of the ratings, and one item an eighth."""
-    users, items = size.ratings // 8, size.ratings // 25
+def _skewed(size: Size, ratings_per_user: int = 8) -> Tables:
+    """One user has a twenty-fifth of the ratings, and one item is rated by everyone."""
+    users, items = size.ratings // ratings_per_user, size.ratings // 25
     yield from chunks(Size(size.ratings - users - items, users, items))
     rng = np.random.default_rng(1)
     for user, item in ((np.zeros(items, int), np.arange(items) + 1), (np.arange(users) + 1, np.zeros(users, int))):
@@ -48,12 +48,14 @@ def _repeated(size: Size) -> Tables:
 
 SHAPES: dict[str, Callable[[Size], Tables]] = {
     "": chunks,
-    "text-ids": _long_ids,
+    "text-ids": lambda size: _long_ids(chunks(size)),
     "many-users": lambda size: chunks(Size(size.ratings, size.ratings // 5, size.items)),
     "many-items": lambda size: chunks(Size(size.ratings, size.users, size.ratings // 25)),
     "skewed": _skewed,
     "repeats": _repeated,
 }
+ALL_AT_ONCE = "all"
+_MAKERS = SHAPES | {ALL_AT_ONCE: lambda size: _long_ids(_skewed(size, ratings_per_user=5))}
 
 
 def _write_csv(tables: Tables, path: Path) -> None:
@@ -85,7 +87,7 @@ def dataset(size: str, kind: str = "parquet", shape: str = "") -> Path:
     if not path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
         partial = FOLDER / f"partial-{os.getpid()}"
-        _write(SIZES[size], SHAPES[shape](SIZES[size]), kind, partial)
+        _write(SIZES[size], _MAKERS[shape](SIZES[size]), kind, partial)
         partial.rename(path)
     return path
 

@@ -1,11 +1,11 @@
 """The tables of timings. Each yields its heading, and then its rows."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
-from benchmarks.datasets import SHAPES, dataset, newcomers
+from benchmarks.datasets import ALL_AT_ONCE, SHAPES, dataset, newcomers
 from benchmarks.timing import PEER_PYTHON, Timing, fresh, ours, paired, peer, submit, timed
 
 Rows = Iterator[Sequence[object]]
@@ -73,10 +73,10 @@ def one_machine() -> Rows:
     yield _compared("Fold in and score 1% more users, Sail", "our retrain", factors, folded)
 
 
-def commands() -> Rows:
+def _commands(settings: Iterable[str], kind: str = "parquet", shape: str = "") -> Rows:
     yield "Ratings", "Setting", "evaluate", "train --lists", "score", "recommend", "similar", "nightly"
-    for size, setting in product(("100k", "25M"), SETTINGS):
-        path, model, out = dataset(size), fresh("model"), fresh("scratch")
+    for size, setting in product(("100k", "25M"), settings):
+        path, model, out = dataset(size, kind, shape), fresh("model"), fresh("scratch")
         steps = [
             ["evaluate", path, "--model=regularized"],
             ["train", path, "--model=regularized", "--lists", "--out", model],
@@ -86,6 +86,14 @@ def commands() -> Rows:
             ["nightly", path, "--out", out],
         ]
         yield size, SETTINGS[setting], *[timed(ours(setting, str(command), *rest)) for command, *rest in steps]
+
+
+def commands() -> Rows:
+    return _commands(SETTINGS)
+
+
+def all_shapes() -> Rows:
+    return _commands(("cluster", "spark", "sail"), "1000-parquet", ALL_AT_ONCE)
 
 
 def shapes() -> Rows:

@@ -42,7 +42,7 @@ def explain(error: BaseException) -> str:
     """An unexpected failure in a line or two."""
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    if "OutOfMemoryError" in str(error):
+    if re.search("OutOfMemoryError|exited with code 52", str(error)):  # an executor's own status for it
         return "Spark ran out of memory. Give it more, with --set engine.memory=8g or spark-submit's own flags."
     if re.search(r"No module named '(numpy|pandas|pyarrow)", str(error)):
         return "this needs NumPy, pandas and PyArrow in the executors' Python. Only mean and baseline run without them."

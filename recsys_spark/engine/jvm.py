@@ -31,6 +31,9 @@ ANYWHERE = {
     "spark.sql.ui.explainMode": "simple",
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "64",  # or each input file is looked up by a task
     "spark.sql.codegen.maxFields": "300",
+    # Lost work comes back with its rows in another order, or other last bits. Spark 4.2 would fail the job for that.
+    "spark.sql.shuffle.orderIndependentChecksum.enableFullRetryOnMismatch": "false",
+    "spark.sql.shuffle.orderIndependentChecksum.enabled": "false",
     "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
 }
 HIVE = {"spark.sql.catalogImplementation": "hive"}  # a submitted script has no metastore unless it asks

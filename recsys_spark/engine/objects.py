@@ -1,6 +1,7 @@
 """Python objects that live on executors, one pickle a row, and the few ways of working on them."""
 
 import pickle
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -37,11 +38,12 @@ def _rows(batches: Batches) -> Iterator[tuple[int, bytes]]:
 
 
 def _by_key(batches: Batches) -> Iterator[tuple[int, Iterator[Any]]]:
+    """Not in the order of arrival, so that a task that is run again gives the same bytes."""
     groups = defaultdict(list)
     for key, pickled in _rows(batches):
         groups[key].append(pickled)
     for key in list(groups):
-        yield key, map(pickle.loads, groups.pop(key))
+        yield key, map(pickle.loads, sorted(groups.pop(key), key=zlib.crc32))
 
 
 @dataclass(frozen=True)

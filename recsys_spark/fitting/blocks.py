@@ -41,6 +41,7 @@ FEWEST_RATINGS_PER_CORE = 1_000_000
 USER_WEIGHT = 8
 MOST_BLOCKS_PER_TASK = 4  # Spark 3.5 hands a task all of them in one batch
 MOST_ROWS_ADDED_BY_DRIVER = 500_000
+MOST_ITEMS_PER_TASK = 150_000  # what a task sends for them is copied several times in its executor's heap
 
 
 def block_count(backend: Backend, ratings: int, users: int) -> int:
@@ -49,6 +50,11 @@ def block_count(backend: Backend, ratings: int, users: int) -> int:
     weight = ratings + USER_WEIGHT * users
     waves = math.ceil(weight / backend.ratings_per_block / backend.cores)
     return max(1, min(waves * backend.cores, weight // FEWEST_RATINGS_PER_CORE))
+
+
+def item_tasks(items: int, at_once: int) -> int:
+    """Among how many tasks to share out the items, in whole waves."""
+    return at_once * math.ceil(items / MOST_ITEMS_PER_TASK / at_once)
 
 
 def check_item_side(backend: Backend, items: int, bytes_per_item: int) -> None:
@@ -137,7 +143,8 @@ class SpreadBlocks(Generic[B]):
         log.info("Pass %d over %d blocks", next(self.passes), self.count)
         tasks = min(self.count, max(self.scope.backend.cores, math.ceil(self.count / MOST_BLOCKS_PER_TASK)))
         by_driver = finish is unchanged and tasks * self.item_count <= MOST_ROWS_ADDED_BY_DRIVER
-        bounds = np.unique(np.linspace(0, self.item_count, 2 if by_driver else tasks + 1).astype(int)).tolist()
+        shares = 1 if by_driver else item_tasks(self.item_count, tasks)
+        bounds = np.unique(np.linspace(0, self.item_count, shares + 1).astype(int)).tolist()
         ranges = [slice(*ends) for ends in pairwise(bounds)]
         with self.scope.child() as scope:
             get_step, get_finish = scope.broadcast(step), scope.broadcast(finish)

@@ -11,7 +11,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from recsys_spark.engine.frames import to_arrow
-from recsys_spark.fitting.blocks import block_count, check_item_side, user_blocks
+from recsys_spark.fitting.blocks import block_count, check_item_side, item_tasks, user_blocks
 from recsys_spark.fitting.training import TrainingSet
 from recsys_spark.kernels import signals, weights
 from recsys_spark.kernels.blocks import Array, Blocks, Csr
@@ -85,9 +85,8 @@ class Ranker:
         with training.scope.child() as scope:
             blocks = user_blocks(scope, rows, items, count, partial(_with_ages, _sampled_times(timed, training.count)))
             by_time = by_time and MICROS in timed.columns
-            return Ranker(
-                items, *blocks.run(partial(_learn, len(items), training.count, min(count, backend.cores), by_time))
-            )
+            tasks = item_tasks(len(items), min(count, backend.cores))
+            return Ranker(items, *blocks.run(partial(_learn, len(items), training.count, tasks, by_time)))
 
     def to_table(self) -> pa.Table:
         arrays = {

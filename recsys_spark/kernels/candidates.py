@@ -18,6 +18,7 @@ COMMON = ("popularity", "short trend", "trend", "long trend", "liking")
 PERSONAL = ("broad taste", "taste", "neighbours", "recent neighbours")
 NAMES = (*COMMON, *PERSONAL, *(f"log {name}" for name in PERSONAL))
 SHARED, OWN = 1024, 100  # how many candidates of each kind
+FEWEST_SHARED, SHARED_PER_RATING = 256, 16  # a short history seldom lifts an item from further down
 RECENT_HALF_LIFE = 5  # in a user's own items
 RECENT_WEIGHT = 4  # in choosing a user's own candidates
 CELLS = 1 << 18
@@ -73,15 +74,15 @@ class ItemIndex:
             links.sparse(len(numbers), links.values),
         )
 
-    def candidates(self, histories: Csr, barred: Csr, top: int) -> Iterator[Candidates]:
+    def candidates(self, histories: Csr, barred: Csr, top: int, fewest: int = FEWEST_SHARED) -> Iterator[Candidates]:
         """Each user gets at least `top` that are not `barred`, if there are so many."""
-        doublings = np.ceil(np.log2(np.maximum((barred.counts + top) / SHARED + 0.5, 1)))
+        wanted = np.clip(SHARED_PER_RATING * histories.counts, fewest, SHARED)
+        widths = 1 << np.ceil(np.log2(np.maximum(wanted, barred.counts + top + wanted / 2))).astype(int)
         order = stable_order(histories.counts)
-        for doubling in np.unique(doublings):
-            users, width = order[doublings[order] == doubling], min(SHARED << int(doubling), len(self.numbers))
-            step = max(1, CELLS // max(width, SHARED))
+        for width in np.unique(widths).tolist():
+            users, step = order[widths[order] == width], max(1, CELLS // width)
             for chunk in (users[first : first + step] for first in range(0, len(users), step)):
-                yield self._candidates(chunk, histories.take(chunk), barred.take(chunk), width)
+                yield self._candidates(chunk, histories.take(chunk), barred.take(chunk), min(width, len(self.numbers)))
 
     def _candidates(self, users: Array, histories: Csr, barred: Csr, width: int) -> Candidates:
         # Two sums are the parts of one complex product: one that favours recent items, and that with the plain sum.

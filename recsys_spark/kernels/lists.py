@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from recsys_spark.kernels.blocks import Array, Csr
-from recsys_spark.kernels.candidates import COMMON, NAMES, SHARED, ItemIndex, is_among
+from recsys_spark.kernels.candidates import COMMON, NAMES, OWN, SHARED, ItemIndex, is_among
 from recsys_spark.kernels.signals import Signals
 from recsys_spark.kernels.top_n import top_items
 
@@ -113,7 +113,7 @@ class Lister:
             for weight, signal in zip(weights, chunk.personal, strict=True):
                 total += weight * signal
             if factors.shape[1]:  # the part of the predicted rating that is this user's own
-                tastes, shared = users[rows, 1:].astype(np.float32), min(SHARED, len(factors))
+                tastes, shared = users[rows, 1:].astype(np.float32), total.shape[1] - OWN
                 total[:, :shared] += tastes @ factors[:shared].T
                 total[:, shared:] += (factors[chunk.places[:, shared:]] @ tastes[:, :, None])[:, :, 0]
             total[~chunk.is_open] = -np.inf

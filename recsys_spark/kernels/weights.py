@@ -6,7 +6,7 @@ import numpy as np
 
 from recsys_spark.kernels import signals
 from recsys_spark.kernels.blocks import Array, Blocks, Csr, LocalBlocks
-from recsys_spark.kernels.candidates import NAMES, ItemIndex, is_among
+from recsys_spark.kernels.candidates import NAMES, SHARED, ItemIndex, is_among
 
 # Where the weights go back to when there are few users to learn from, in the order of NAMES.
 PRIOR = np.array([0.0, 0.05, 0.25, 0.25, 1.0, 0.0, 0.0, 0.0, 0.4, 0.4, 0.2, 0.3, 0.1])
@@ -63,7 +63,7 @@ def _learn(ratings: Csr, by_time: bool) -> Array:
     known = signals.signals_of(LocalBlocks([rest], item_count), item_count)
     index, histories, targets = ItemIndex.of(known, known.counts > 0), rest.take(users), targets.take(users)
     parts: list[tuple[Array, ...]] = []
-    for chunk in index.candidates(histories, histories, top=1):
+    for chunk in index.candidates(histories, histories, top=1, fewest=SHARED):
         own = targets.take(chunk.users)
         hits = (
             is_among(np.arange(len(chunk.users))[:, None], index.numbers[chunk.places], own.owners(), own.columns)

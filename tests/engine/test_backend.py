@@ -52,6 +52,17 @@ def test_a_shuffle_brings_each_keys_objects_together(scope):
     assert combined.collect() == combined.collect() == [(0, [0, 3, 6, 9]), (1, [1, 4, 7]), (2, [2, 5, 8])]
 
 
+def test_objects_are_joined_in_one_order_however_they_arrive(scope):
+    if scope.backend.shared_path(scope):
+        pytest.skip("on one machine no task is run again")
+
+    def joined(numbers):
+        objects = PartitionedObjects.make(scope, scope.spark.range(0, 1, 1, 1), lambda _: [(0, n) for n in numbers])
+        return objects.combine(scope, 1, lambda _, parts: list(parts)).collect()
+
+    assert joined([1, 2, 3]) == joined([3, 1, 2])
+
+
 def test_a_line_is_split_at_every_separator(scope):
     split = scope.backend.split(scope.spark.range(1), F.lit("a::::c"), "::")
     assert tuple(split.frame.select(split.count, *map(split.at, range(3))).first()) == (3, "a", "", "c")

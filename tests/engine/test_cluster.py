@@ -191,3 +191,28 @@ with open_backend(EngineSettings("spark", master="local[1]", memory="1g", backen
 """
     found = subprocess.run([sys.executable, "-c", script], env=own_environment(), capture_output=True, text=True)
     assert found.stdout.split() == ["8"] or (found.returncode and "py4j" in found.stderr), found.stderr
+
+
+def test_losing_an_executor_is_survived_when_lost_work_comes_back_in_other_bytes(cluster, tmp_path):
+    script = """
+import os, signal, sys
+from pathlib import Path
+from recsys_spark.engine.objects import PartitionedObjects
+from recsys_spark.engine.session import library_scope, open_backend
+from recsys_spark.settings import EngineSettings
+
+def add(key, parts):
+    if key == 3 and not (marker := Path(killed)).exists():  # by now another key has its result
+        marker.touch()
+        os.kill(int(Path(f"/proc/{os.getppid()}/stat").read_text().split()[3]), signal.SIGKILL)
+    return sum(value for value, _ in parts)
+
+killed, conf = sys.argv[2], {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false", "spark.cores.max": "1"}
+with open_backend(EngineSettings("spark", master=sys.argv[1], memory="1g", conf=conf)) as backend:
+    scope, rows = library_scope(backend.spark), backend.spark.range(0, 6, 1, 6)
+    parts = PartitionedObjects.make(scope, rows, lambda _: [(key, (key, os.urandom(8))) for key in range(4)])
+    print(*[total for _, total in parts.combine(scope, 4, add).collect()])
+"""
+    command = [sys.executable, "-c", script, cluster[0], tmp_path / "killed"]
+    found = subprocess.run(command, env=own_environment(**ENVIRONMENT), capture_output=True, text=True)
+    assert (found.stdout.split(), (tmp_path / "killed").exists()) == (["0", "6", "12", "18"], True), found.stderr
