@@ -3,6 +3,7 @@
 import json
 import os
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, overload
@@ -34,7 +35,7 @@ from recsys_spark.write.outputs import MANIFEST, Output
 
 FORMAT, FORMAT_VERSION = "recsys-spark model", 2
 IMPLICIT, SIGNALS = "implicit", "signals"
-ROW_NUMBER = "recsys_row_number"
+PREFIX, ROW_NUMBER = "recsys_", "recsys_row_number"
 
 
 @dataclass(frozen=True)
@@ -107,16 +108,29 @@ class Model:
             self.ranker.weights if self.ranker else None,
         )
 
+    def values(self, role: str, prefix: str = PREFIX, **more: Column) -> list[Column]:
+        """What `join` takes from the table of users or of items."""
+        values = {SUPPORT: F.when(F.col(SUPPORT) > 0, F.col(SUPPORT)), **self.learned.values(role), **more}
+        return [value.alias(f"{prefix}{role}_{name}") for name, value in values.items()]
+
     def join(
-        self, pairs: DataFrame, prefix: str = "recsys_", *, interval: float | None = None, product: Column | None = None
+        self,
+        pairs: DataFrame,
+        prefix: str = PREFIX,
+        *,
+        interval: float | None = None,
+        product: Column | None = None,
+        roles: Sequence[str] = IDS,
     ) -> Predicted:
-        """For pairs whose ids are of an inner type. They may come with the `product` of their factors."""
-        for role, facts in self.facts.items():
-            values = {SUPPORT: F.when(F.col(SUPPORT) > 0, F.col(SUPPORT)), **self.learned.values(role)}
-            values |= self.learned.factor_values(role) if product is None else {}
-            values |= self.learned.variance_values(role, self.sd) if interval else {}
-            table = ids.converted(self.learned.table(role), role, pairs.schema[role].dataType)
-            table = table.select(role, *[value.alias(f"{prefix}{role}_{name}") for name, value in values.items()])
+        """For pairs whose ids are of an inner type.
+
+        They may come with the `product` of their factors, and with the `values` of any side that is not in `roles`.
+        """
+        for role in roles:
+            more = self.learned.factor_values(role) if product is None else {}
+            more |= self.learned.variance_values(role, self.sd) if interval else {}
+            facts, values = self.facts[role], self.values(role, prefix, **more)
+            table = ids.converted(self.learned.table(role), role, pairs.schema[role].dataType).select(role, *values)
             if ids.is_text(pairs, role) and not facts.has_floats:
                 pairs = pairs.withColumn(role, ids.without_point(F.col(role)))
             size = facts.count * (40 + facts.id_bytes + 8 * len(values))

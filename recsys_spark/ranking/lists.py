@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from pyspark.sql.types import LongType, StringType
 
 from recsys_spark.engine.frames import count_rows
@@ -19,7 +19,7 @@ from recsys_spark.fitting.blocks import block_count, pieces
 from recsys_spark.fitting.iterative import vectors
 from recsys_spark.fitting.ranker import seconds
 from recsys_spark.kernels import histories, signals
-from recsys_spark.kernels.blocks import Array, Csr
+from recsys_spark.kernels.blocks import Csr
 from recsys_spark.kernels.histories import Histories
 from recsys_spark.models.model import IMPLICIT, Model
 from recsys_spark.ranking.index import Listable, at, outer
@@ -45,34 +45,26 @@ class Targets:
 @dataclass(frozen=True)
 class _Block:
     users: pa.Array
-    vectors: Array
+    values: pa.Table  # each one's row of the roster, which is NULL for someone who is not in it
     histories: Csr
     barred: Csr
 
     @staticmethod
-    def of(parts: Iterator[Histories | pa.Table], unknown: tuple[float, ...], keep_rated: bool) -> "_Block":
+    def of(parts: Iterator[Histories | pa.Table], roster_schema: pa.Schema, keep_rated: bool) -> "_Block":
         """From rows of users, and pieces of histories whose values are times, with NaN for an excluded pair."""
         held = list(parts)
-        roster = [part for part in held if isinstance(part, pa.Table)]
-        named = [
-            Histories(
-                table[USER].combine_chunks(),
-                Csr(np.arange(len(table) + 1), np.full(len(table), -1, np.int32), np.zeros(len(table))),
-            )
-            for table in roster
-        ]
-        whole = histories.joined(named + [part for part in held if isinstance(part, Histories)])
-        own = np.tile(unknown, (len(whole.users), 1))
-        if roster:
-            own[: sum(map(len, roster))] = vectors(pa.concat_tables(roster), unknown)
+        tables = [part for part in held if isinstance(part, pa.Table)]
+        roster = pa.concat_tables(tables) if tables else roster_schema.empty_table()
+        nothing = Csr(np.arange(len(roster) + 1), np.full(len(roster), -1, np.int32), np.zeros(len(roster)))
+        named = Histories(roster[USER].combine_chunks(), nothing)
+        whole = histories.joined([named, *(part for part in held if isinstance(part, Histories))])
         wanted = np.flatnonzero(whole.ratings.sums(~np.isnan(whole.ratings.values)))
         pairs = whole.ratings.take(wanted)
         is_rated, is_known = ~np.isnan(pairs.values), pairs.columns >= 0
         rated = signals.once_each(pairs.where(is_known & is_rated))
         rated = Csr(rated.starts, rated.columns[signals.latest_first(rated, rated.values)], rated.values)
-        return _Block(
-            whole.users.take(wanted), own[wanted], rated, pairs.where(is_known & ~is_rated if keep_rated else is_known)
-        )
+        barred = pairs.where(is_known & ~is_rated if keep_rated else is_known)
+        return _Block(whole.users.take(wanted), at(roster, np.where(wanted < len(roster), wanted, -1)), rated, barred)
 
 
 def refuse_other_ids(model: Model, ratings: DataFrame) -> None:
@@ -109,7 +101,9 @@ def ranked(
 ) -> DataFrame:
     """A list in each ORDER for the target users, or else for everyone in the model or in the `count` ratings `seen`."""
     unknown, users, seen = model.learned.unknown_user, targets.users, seen.select(*IDS, seconds(seen))
-    roster, people = model.learned.users.select(USER, BIAS, *[FACTORS] * bool(unknown[1:])), model.facts[USER].count
+    # These ride along with each list, which spares a join of all the lists with all the users.
+    values, people = model.values(USER), model.facts[USER].count
+    roster = model.learned.users.select(USER, BIAS, *[FACTORS] * bool(unknown[1:]), *values)
     if targets.excluded is not None:
         seen, excluded = ids.matched(seen, targets.excluded.select(*IDS, F.lit(math.nan).alias("seconds")), *IDS)
         seen = seen.unionByName(excluded)
@@ -124,7 +118,9 @@ def ranked(
     blocks = block_count(scope.backend, count + RATINGS_PER_LIST * people, people)
     get_listable = scope.broadcast(listable)
     own = {ORDER: pa.string(), USER: user_type, RANK: pa.int32(), SCORE: pa.float64(), PRODUCT: pa.float64()}
-    schema = pa.schema([*pa.schema(own), (BECAUSE, listable.ids.type), *listable.items.schema])
+    roster_schema, carried = to_arrow_schema(roster.schema), roster.columns[-len(values) :]
+    more = [*listable.items.schema, *[roster_schema.field(name).with_nullable(True) for name in carried]]
+    schema = pa.schema([*pa.schema(own), (BECAUSE, listable.ids.type), *more])
 
     def roster_pieces(batches: Batches) -> Keyed[pa.Table]:
         for chunk in histories.chunks(batches, 200_000):
@@ -132,11 +128,13 @@ def ranked(
                 yield block, chunk.take(rows)
 
     def rows(parts: Iterator[Histories | pa.Table]) -> Batches:
-        listable, block = get_listable(), _Block.of(parts, unknown, keep_rated)
+        listable, block = get_listable(), _Block.of(parts, roster_schema, keep_rated)
+        learned = vectors(block.values, unknown)
         for order in orders:
-            for lists in listable.lister.lists(order, block.vectors, block.histories, block.barred):
+            for lists in listable.lister.lists(order, learned, block.histories, block.barred):
                 columns = [pa.repeat(order, len(lists.users)), block.users.take(lists.users), lists.ranks, lists.scores]
                 columns += [lists.products, at(listable.ids, lists.because), *listable.items.take(lists.items).columns]
+                columns += block.values.select(carried).take(lists.users).columns
                 yield from pa.table(columns, schema=schema).to_batches(65_536)
 
     parts = pieces(scope, seen, listable.ids, blocks, user_type)
@@ -150,7 +148,7 @@ def top_lists(
     if ranking.rank_by == "rating":
         model.refuse_if_implicit()
     lists = ranked(scope, model, listable, seen, count, targets, [ranking.rank_by], ranking.keep_rated)
-    found = model.join(lists, product=F.col(PRODUCT))
+    found = model.join(lists, product=F.col(PRODUCT), roles=[ITEM])
     return found.frame.select(
         outer(lists, USER, USER, model),
         RANK,

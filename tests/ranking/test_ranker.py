@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import recsys_spark as rs
+from recsys_spark.fitting import blocks
 from tests.support import FIXTURES, PUBLIC, every_fifth, public_ratings, two_camps
 
 RATINGS, IDS = two_camps(), ["user_id", "item_id"]
@@ -35,6 +36,14 @@ def test_lists_do_not_depend_on_blocks_on_row_order_or_on_saving(spark, model, l
     shuffled = RATINGS.sample(frac=1, random_state=0)
     pd.testing.assert_frame_equal(rs.recommend(rs.load_model(spark, tmp_path / "model"), shuffled), lists, atol=1e-4)
     relearned = rs.recommend(rs.Regularized().fit(shuffled), shuffled)
+    assert relearned.score.to_numpy() == pytest.approx(lists.score.to_numpy(), abs=0.02)
+
+
+def test_the_items_can_be_shared_among_more_tasks_than_there_are_blocks(lists, block_ratings, monkeypatch):
+    block_ratings(len(RATINGS))
+    monkeypatch.setattr(blocks, "MOST_ITEMS_PER_TASK", 25)
+    monkeypatch.setattr(blocks, "MOST_ROWS_ADDED_BY_DRIVER", 0)
+    relearned = rs.recommend(rs.Regularized().fit(RATINGS), RATINGS)
     assert relearned.score.to_numpy() == pytest.approx(lists.score.to_numpy(), abs=0.02)
 
 
