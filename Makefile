@@ -66,6 +66,7 @@ test-compat: $(COMPAT_VERSIONS:%=test-compat-%)
 
 test-compat-%: .venv-%/.installed
 	.venv-$*/bin/pytest -q --engine spark -m "not slow" $(ARGS)
+	.venv-$*/bin/pytest -q --engine spark --backend cluster tests/ranking/test_lists.py -k brute_force
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .

@@ -98,6 +98,7 @@ class Backend(ABC):
         """`frame`, computed only once. Spark keeps the lineage, and so survives losing an executor."""
         # Spark finds cached frames by their plan: without this, a later read of a changed file would get old rows.
         unique = frame.where(F.lit(uuid.uuid4().hex).isNotNull())
+        unique = unique.toDF(*frame.columns)  # or Spark 3.5 can fail to tell them from their source's in a join
         owner.cached.append(unique.persist(StorageLevel.MEMORY_AND_DISK_DESER))
         return unique
 
