@@ -63,7 +63,7 @@ def _learn(ratings: Csr, by_time: bool) -> Array:
     known = signals.signals_of(LocalBlocks([rest], item_count), item_count)
     index, histories, targets = ItemIndex.of(known, known.counts > 0), rest.take(users), targets.take(users)
     parts: list[tuple[Array, ...]] = []
-    for chunk in index.candidates(histories, histories, top=1, fewest=SHARED):
+    for chunk in index.candidates(histories, histories, top=1, fewest=SHARED):  # one width, so that they stack
         own = targets.take(chunk.users)
         hits = (
             is_among(np.arange(len(chunk.users))[:, None], index.numbers[chunk.places], own.owners(), own.columns)

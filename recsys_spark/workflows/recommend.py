@@ -82,8 +82,9 @@ def recommend(
     output, model = job.target(out) if out else None, job.model(path, with_ranker=True)
     targets = job.targets(model.learned.table, users if user is None else one_user(job, user), items, exclude)
     found, top = _written(job, output, lists_for(job, model, source, targets), USER), job.settings.recommend.top
-    explained = titled(found, targets.catalogue, BECAUSE, "because_title") if TITLE in found.columns else found
-    shown = None if user is None else rows_of(explained)
+    shown = None
+    if user is not None:
+        shown = rows_of(titled(found, targets.catalogue, BECAUSE, "because_title") if TITLE in found.columns else found)
     return Recommended(**vars(list_counts(found)), model=model.name, top=top, out=out, user=user, recommendations=shown)
 
 
