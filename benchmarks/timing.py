@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ PEER_PYTHON = os.environ.get("RECSYS_PEER_PYTHON", PROJECT / ".venv-peers/bin/py
 ENVIRONMENT = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
 ENVIRONMENT |= {"SPARK_HOME": str(Path(pyspark.__file__).parent), "SPARK_SCALA_VERSION": "2.13"}  # for local-cluster
 HEAP, ROUNDS = "4g", 3
+LONGEST_RUN = 1800  # seconds
 PATIENCE = float(os.environ.get("RECSYS_BENCH_PATIENCE", "inf"))  # seconds for all the rounds of one row
 
 
@@ -45,12 +47,16 @@ def timed(command: Sequence[object]) -> Timing:
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=out, stderr=errors, env=ENVIRONMENT)
-        _, status, usage = os.wait4(process.pid, 0)
+        (watchdog := threading.Timer(LONGEST_RUN, process.terminate)).start()
+        try:
+            _, status, usage = os.wait4(process.pid, 0)
+        finally:
+            watchdog.cancel()
         seconds = time.perf_counter() - start
         out.seek(0)
         errors.seek(0)
         if status:
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-3000:]}")
+            sys.exit(f"{' '.join(map(str, command))} failed after {seconds:.0f} s:\n{errors.read()[-3000:]}")
         printed = out.read()
     return Timing(seconds, usage.ru_maxrss / 1e6, json.loads(printed[printed.find("{") :] or "{}"))
 

@@ -27,6 +27,7 @@ from recsys_spark.engine.filesystems.base import Files
 from recsys_spark.engine.filesystems.disk import LocalFiles
 from recsys_spark.engine.frames import SplitLine, literal_pattern, named
 from recsys_spark.engine.resources import Resources
+from recsys_spark.engine.tasks import Task, reading_first
 from recsys_spark.errors import InputError
 from recsys_spark.settings import EngineSettings
 
@@ -76,6 +77,11 @@ class Backend(ABC):
     def broadcast(self, owner: Resources, value: T) -> Callable[[], T]:
         """Sends `value` to each executor once. Tasks call the result to get it."""
 
+    def map_batches(self, frame: DataFrame, task: Task, schema: StructType | str) -> DataFrame:
+        """Runs `task` on each partition of `frame`."""
+        self.ship_code()
+        return frame.mapInArrow(lambda batches: reading_first(task, iter(batches)), schema)
+
     def serializer(self, owner: Resources) -> Callable[[object], bytes]:
         """How a task turns an object into a cell, for `pickle.loads` in another task."""
         return partial(cloudpickle.dumps, protocol=5)
@@ -124,9 +130,8 @@ class Backend(ABC):
 
     def distribute(self, owner: Resources, table: pa.Table) -> DataFrame:
         """A table that the driver has computed, as a frame. It needs Python in tasks."""
-        self.ship_code()
         shared, one_task = self.broadcast(owner, table), self.spark.range(0, 1, 1, 1)
-        rows = one_task.mapInArrow(lambda _: shared().to_batches(65_536), from_arrow_schema(table.schema))
+        rows = self.map_batches(one_task, lambda _: shared().to_batches(65_536), from_arrow_schema(table.schema))
         return self.cache(owner, rows)
 
     def joinable(self, table: DataFrame, estimated_bytes: int) -> DataFrame:

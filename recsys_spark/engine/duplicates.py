@@ -10,8 +10,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recsys_spark.engine.frames import union
-from recsys_spark.engine.objects import Batches, Keyed, PartitionedObjects
+from recsys_spark.engine.objects import Keyed, PartitionedObjects
 from recsys_spark.engine.scope import Scope
+from recsys_spark.engine.tasks import Batches
 from recsys_spark.kernels.blocks import Array
 from recsys_spark.kernels.histories import chunks
 

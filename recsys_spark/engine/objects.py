@@ -14,21 +14,11 @@ from pyspark.sql.types import StructType
 
 from recsys_spark.engine.frames import to_arrow
 from recsys_spark.engine.scope import Scope
+from recsys_spark.engine.tasks import Batches
 
 T = TypeVar("T")
 U = TypeVar("U")
-Batches = Iterator[pa.RecordBatch]
 Keyed = Iterable[tuple[int, U]]
-
-
-def _failing_aloud(batches: Batches) -> Batches:
-    """Sail takes a panic in a task's input for the end of that input, which would lose rows without a word."""
-    try:
-        yield from batches
-    except BaseException as error:
-        if type(error).__name__ == "PanicException":
-            raise RuntimeError(f"Sail failed: {error}") from None
-        raise
 
 
 def _rows(batches: Batches) -> Iterator[tuple[int, bytes]]:
@@ -53,14 +43,13 @@ class PartitionedObjects(Generic[T]):
     @staticmethod
     def make(scope: Scope, frame: DataFrame, produce: Callable[[Batches], Keyed[U]]) -> "PartitionedObjects[U]":
         """Runs `produce` on each partition of `frame`."""
-        scope.backend.ship_code()
         serialize = scope.backend.serializer(scope)
 
         def task(batches: Batches) -> Batches:
-            for key, value in produce(_failing_aloud(batches)):
+            for key, value in produce(batches):
                 yield pa.record_batch([pa.array([key], pa.int32()), pa.array([serialize(value)])], ["key", "pickled"])
 
-        return PartitionedObjects(frame.mapInArrow(task, "key int, pickled binary"))
+        return PartitionedObjects(scope.backend.map_batches(frame, task, "key int, pickled binary"))
 
     def map(self, scope: Scope, change: Callable[[T], Keyed[U]]) -> "PartitionedObjects[U]":
         return self.map_partitions(scope, lambda objects: chain.from_iterable(map(change, objects)))
@@ -91,9 +80,9 @@ class PartitionedObjects(Generic[T]):
         """Brings the objects of each key together, and turns them into rows."""
 
         def task(batches: Batches) -> Batches:
-            return (batch for _, objects in _by_key(_failing_aloud(batches)) for batch in rows(objects))
+            return (batch for _, objects in _by_key(batches) for batch in rows(objects))
 
-        return scope.backend.shuffle(self.frame, keys).mapInArrow(task, schema)
+        return scope.backend.map_batches(scope.backend.shuffle(self.frame, keys), task, schema)
 
     def cached(self, scope: Scope) -> "PartitionedObjects[T]":
         return PartitionedObjects(scope.backend.cache_objects(scope, self.frame))
@@ -102,12 +91,12 @@ class PartitionedObjects(Generic[T]):
         rows = sorted(_rows(iter(to_arrow(self.frame).to_batches())), key=lambda row: row[0])
         return [(key, pickle.loads(pickled)) for key, pickled in rows]
 
-    def to_frame(self, unpack: Callable[[T], Iterable[pa.RecordBatch]], schema: StructType) -> DataFrame:
+    def to_frame(self, scope: Scope, unpack: Callable[[T], Iterable[pa.RecordBatch]], schema: StructType) -> DataFrame:
         def task(batches: Batches) -> Batches:
             for _, pickled in _rows(batches):
                 yield from unpack(pickle.loads(pickled))
 
-        return self.frame.mapInArrow(task, schema)
+        return scope.backend.map_batches(self.frame, task, schema)
 
 
 def run_tasks(scope: Scope, count: int, task: Callable[[int], T]) -> list[T]:

@@ -22,6 +22,7 @@ from recsys_spark.engine.filesystems.base import INCOMPLETE
 from recsys_spark.engine.frames import SplitLine, named
 from recsys_spark.engine.local import OneMachine
 from recsys_spark.engine.resources import Resources
+from recsys_spark.engine.tasks import Task, failing_aloud
 from recsys_spark.errors import InputError
 
 ENVIRONMENT = {
@@ -82,6 +83,9 @@ class SailBackend(OneMachine):
 
     def python_pays(self, rows: int) -> bool:
         return True
+
+    def map_batches(self, frame: DataFrame, task: Task, schema: StructType | str) -> DataFrame:
+        return frame.mapInArrow(lambda batches: task(failing_aloud(batches)), schema)
 
     def cache(self, owner: Resources, frame: DataFrame) -> DataFrame:
         """`persist` does nothing, and `localCheckpoint` needs setting up. Statistics are left out: see `misreads`."""

@@ -134,7 +134,7 @@ class SpreadBlocks(Generic[B]):
         def batches(block: UserBlock[B]) -> Iterator[pa.RecordBatch]:
             return (batch for table in get_rows()(block) for batch in table.to_batches(65_536))
 
-        frame = scope.cache(self.objects.to_frame(batches, from_arrow_schema(schema)))
+        frame = scope.cache(self.objects.to_frame(scope, batches, from_arrow_schema(schema)))
         frame.count()
         return frame
 

@@ -12,8 +12,9 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from pyspark.sql.types import LongType, StringType
 
 from recsys_spark.engine.frames import count_rows
-from recsys_spark.engine.objects import Batches, Keyed, PartitionedObjects
+from recsys_spark.engine.objects import Keyed, PartitionedObjects
 from recsys_spark.engine.scope import Scope
+from recsys_spark.engine.tasks import Batches
 from recsys_spark.errors import InputError
 from recsys_spark.fitting.blocks import block_count, pieces
 from recsys_spark.fitting.iterative import vectors

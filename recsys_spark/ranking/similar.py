@@ -7,8 +7,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from recsys_spark.engine.objects import Batches
 from recsys_spark.engine.scope import Scope
+from recsys_spark.engine.tasks import Batches
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.histories import positions
 from recsys_spark.models.model import Model
@@ -39,9 +39,8 @@ def similar_items(scope: Scope, model: Model, listable: Listable, item: str | No
                 [listable.ids.take(chunk[row]), rank + 1, ids, scores[row, rank], *titles], schema=schema
             ).to_batches()
 
-    scope.backend.ship_code()
     firsts = scope.spark.range(0, len(asked), ITEMS_AT_ONCE, math.ceil(len(asked) / ITEMS_PER_TASK))
-    found = firsts.mapInArrow(rows, from_arrow_schema(schema))
+    found = scope.backend.map_batches(firsts, rows, from_arrow_schema(schema))
     return found.select(
         outer(found, ITEM, ITEM, model),
         RANK,

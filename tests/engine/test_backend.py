@@ -18,6 +18,11 @@ def test_the_backend_is_the_one_that_was_asked_for(scope, request, engine):
     assert type(scope.backend).__name__.lower() == f"{wanted}backend"
 
 
+def test_a_task_that_writes_as_it_reads_gets_every_row(scope):
+    echoed = scope.backend.map_batches(scope.spark.range(0, 300_000, 1, 1), lambda batches: batches, "id long")
+    assert tuple(echoed.agg(F.count("id"), F.sum("id")).first()) == (300_000, 300_000 * 299_999 // 2)
+
+
 def test_a_cached_frame_is_computed_once(scope):
     cached = scope.cache(scope.spark.range(5).select(F.expr("uuid()")))
     assert values(cached) == values(cached)

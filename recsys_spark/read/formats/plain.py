@@ -20,8 +20,8 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 from pyspark.sql.types import DataType, DoubleType, LongType, StringType
 
 from recsys_spark.engine.frames import literal_pattern
-from recsys_spark.engine.objects import Batches
 from recsys_spark.engine.scope import Scope
+from recsys_spark.engine.tasks import Batches
 from recsys_spark.read.formats.dialect import Dialect
 from recsys_spark.read.formats.text import BOM, MAX_LINE
 from recsys_spark.read.table import NOT_PLAIN, Roles, Table
@@ -107,8 +107,7 @@ class Plain:
             except NOT_PLAIN_ERRORS:
                 yield pa.RecordBatch.from_pylist([{"plain": False}], schema)
 
-        scope.backend.ship_code()
-        frame = source.mapInArrow(parse, from_arrow_schema(schema))
+        frame = scope.backend.map_batches(source, parse, from_arrow_schema(schema))
         return replace(self.table(frame, table), fault=F.when(~F.col("plain"), NOT_PLAIN))
 
     def of_lines(self, scope: Scope, lines: DataFrame, table: Table) -> Table:
