@@ -74,8 +74,11 @@ class Backend(ABC):
         """For work that needs no Python: whether tasks surely have our packages, and using them would be quicker."""
 
     @abstractmethod
-    def broadcast(self, owner: Resources, value: T) -> Callable[[], T]:
-        """Sends `value` to each executor once. Tasks call the result to get it."""
+    def broadcast(self, owner: Resources, value: T, *, transient: bool = False) -> Callable[[], T]:
+        """Sends `value` to each executor once. Tasks call the result to get it.
+
+        Lost work that is done again may need it after `owner` has closed, unless it is `transient`.
+        """
 
     def map_batches(self, frame: DataFrame, task: Task, schema: StructType | str) -> DataFrame:
         """Runs `task` on each partition of `frame`."""
@@ -96,7 +99,9 @@ class Backend(ABC):
         return objects.coalesce(tasks)
 
     def cache_objects(self, owner: Resources, objects: DataFrame) -> DataFrame:
-        return self.cache(owner, objects)
+        """At once: a task that made them as it used them would start a second Python worker, which would stay."""
+        (cached := self.cache(owner, objects)).count()
+        return cached
 
     # Frames
 

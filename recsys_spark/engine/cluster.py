@@ -94,9 +94,9 @@ class ClusterBackend(SparkBackend):
     def python_pays(self, rows: int) -> bool:
         return rows >= FEWEST_ROWS_WORTH_PYTHON and self._has_packages
 
-    def broadcast(self, owner: Resources, value: T) -> Callable[[], T]:
+    def broadcast(self, owner: Resources, value: T, *, transient: bool = False) -> Callable[[], T]:
         shared = self.spark.sparkContext.broadcast(_Pickled(cloudpickle.dumps(value, protocol=5)))
-        owner.on_close(shared.destroy)
+        owner.on_close(shared.destroy if transient else shared.unpersist)  # which leaves the driver's copy to the GC
         return lambda: cast(T, shared.value)
 
     def _remote_files(self, path: str) -> Files:
@@ -148,7 +148,7 @@ class ConnectBackend(SparkBackend):
     def _add_archive(self, path: str) -> None:
         self.spark.addArtifacts(path, pyfile=True)
 
-    def broadcast(self, owner: Resources, value: T) -> Callable[[], T]:
+    def broadcast(self, owner: Resources, value: T, *, transient: bool = False) -> Callable[[], T]:
         if len(pickled := cloudpickle.dumps(value, protocol=5)) > MAX_BROADCAST_OVER_CONNECT:
             raise InputError("the item side is over the 120 MB that Spark Connect can send. Use spark-submit.")
         return partial(pickle.loads, pickled)

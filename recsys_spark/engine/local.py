@@ -76,7 +76,7 @@ class OneMachine(Backend):
         os.mkdir(folder := owner.local_path())
         return partial(_pickle_to_file, folder)
 
-    def broadcast(self, owner: Resources, value: T) -> Callable[[], T]:
+    def broadcast(self, owner: Resources, value: T, *, transient: bool = False) -> Callable[[], T]:
         pickled, held = self.serializer(owner)(value), cast(list[T], [])
 
         def get() -> T:

@@ -59,8 +59,8 @@ class Scope(Resources):
     def checkpoint(self, frame: DataFrame) -> DataFrame:
         return self.backend.checkpoint(self, frame)
 
-    def broadcast(self, value: T) -> Callable[[], T]:
-        return self.backend.broadcast(self, value)
+    def broadcast(self, value: T, *, transient: bool = False) -> Callable[[], T]:
+        return self.backend.broadcast(self, value, transient=transient)
 
     def upload(self, tables: Iterable[pa.Table]) -> DataFrame:
         return self.backend.upload(self, tables)

@@ -113,9 +113,8 @@ class SpreadBlocks(Generic[B]):
         items = self.item_count
         return self.each(lambda block: fit(LocalBlocks([block], items)))[0]
 
-    def changed(self, scope: Scope, change: Callable[[B], T]) -> "SpreadBlocks[T]":
-        """`scope` is that of any table made from them, which needs `change` to compute a lost part again."""
-        get_change = scope.broadcast(change)
+    def changed(self, change: Callable[[B], T]) -> "SpreadBlocks[T]":
+        get_change = self.scope.broadcast(change)
 
         def keyed(block: UserBlock[B]) -> list[tuple[int, UserBlock[T]]]:
             return [(block.number, UserBlock(block.number, block.users, block.counts, get_change()(block.ratings)))]
@@ -147,7 +146,7 @@ class SpreadBlocks(Generic[B]):
         bounds = np.unique(np.linspace(0, self.item_count, shares + 1).astype(int)).tolist()
         ranges = [slice(*ends) for ends in pairwise(bounds)]
         with self.scope.child() as scope:
-            get_step, get_finish = scope.broadcast(step), scope.broadcast(finish)
+            get_step, get_finish = scope.broadcast(step, transient=True), scope.broadcast(finish, transient=True)
 
             def by_range(blocks: Iterator[UserBlock[B]]) -> Iterator[tuple[int, Sums]]:
                 each = (get_step()(block.ratings) for block in blocks)
@@ -168,7 +167,7 @@ class SpreadBlocks(Generic[B]):
     def gather(self, sample: Callable[[B], Csr], use: Callable[[int, Csr], T], tasks: int = 1) -> list[T]:
         log.info("Pass %d over %d blocks", next(self.passes), self.count)
         with self.scope.child() as scope:
-            get_sample, get_use = scope.broadcast(sample), scope.broadcast(use)
+            get_sample, get_use = scope.broadcast(sample, transient=True), scope.broadcast(use, transient=True)
             samples = self.objects.map(scope, lambda block: enumerate([get_sample()(block.ratings)] * tasks))
             results = samples.combine(scope, tasks, lambda task, parts: get_use()(task, stacked(parts)))
             return [result for _, result in results.collect()]

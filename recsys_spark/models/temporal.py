@@ -136,7 +136,7 @@ class LearnedTemporal(LearnedFactors):
         if MICROS in newcomers.ratings.columns:
             item_ids, side = self.item_side(newcomers.sd)
             blocks = newcomer_blocks(newcomers, item_ids, _pack, _with_minutes(newcomers.ratings))
-            errors = blocks.changed(newcomers.scope, partial(_errors_by_time, side.solve_users, side.theta))
+            errors = blocks.changed(partial(_errors_by_time, side.solve_users, side.theta))
             rows = _table(newcomers.scope, errors, self.state["strengths"], newcomers.sd)
         return replace(solved, periods=newcomers.scope.cache(replacing_users(self.periods, users, rows)))
 
@@ -159,7 +159,7 @@ class Temporal(Factors):
         with training_blocks(training, items := self.items_of(training), _pack, _with_minutes(timed)) as blocks:
             factors, fitted = self.learn_from(training, items, blocks)
             theta = fitted.items[:, : self.rank + 1]
-            errors = blocks.changed(training.scope, partial(_errors_by_time, fitted.solve_users, theta))
+            errors = blocks.changed(partial(_errors_by_time, fitted.solve_users, theta))
             strengths: dict[str, float] = {}
             for name, length in PERIODS.items():
                 if strength := _strength(errors.each(partial(_sizes, length, strengths))):

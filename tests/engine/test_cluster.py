@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -113,7 +112,7 @@ def test_the_baseline_runs_on_executors_with_no_python_packages(submit, tmp_path
     assert ("NumPy" in needs_numpy.communicate()[1], needs_numpy.returncode) == (True, 1)
 
 
-def test_losing_an_executor_in_mid_fit_changes_nothing(cluster, submit, run, tmp_path):
+def test_losing_executors_during_a_fit_and_after_it_changes_nothing(cluster, submit, run, tmp_path):
     synthetic(users=200, items=80, count=5000).to_parquet(tmp_path / "r.parquet")
     train = [
         tmp_path / "r.parquet",
@@ -123,11 +122,12 @@ def test_losing_an_executor_in_mid_fit_changes_nothing(cluster, submit, run, tmp
         "--out",
     ]
     process = submit("train", *train, tmp_path / "survivor")
-    assert any(re.search("Pass 8 over 3 blocks", line) for line in process.stderr)
-    tasks = Path(f"/proc/{cluster[1][0].pid}/task").iterdir()
-    for executor in {int(child) for task in tasks for child in (task / "children").read_text().split()}:
-        os.kill(executor, signal.SIGKILL)
-    assert any("Lost executor" in line for line in process.stderr)
+    for moment, workers in (("Pass 8 over 3 blocks", cluster[1][:1]), ("Saving the model", cluster[1])):
+        assert any(moment in line for line in process.stderr)
+        tasks = [task for worker in workers for task in Path(f"/proc/{worker.pid}/task").iterdir()]
+        for executor in {int(child) for task in tasks for child in (task / "children").read_text().split()}:
+            os.kill(executor, signal.SIGKILL)
+        assert any("Lost executor" in line for line in process.stderr)
     result_of(process)
     run("train", *train, tmp_path / "undisturbed")
     for name in ("survivor", "undisturbed"):
