@@ -3,7 +3,6 @@
 import json
 import os
 import uuid
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, overload
@@ -114,19 +113,10 @@ class Model:
         return [value.alias(f"{prefix}{role}_{name}") for name, value in values.items()]
 
     def join(
-        self,
-        pairs: DataFrame,
-        prefix: str = PREFIX,
-        *,
-        interval: float | None = None,
-        product: Column | None = None,
-        roles: Sequence[str] = IDS,
+        self, pairs: DataFrame, prefix: str = PREFIX, *, interval: float | None = None, product: Column | None = None
     ) -> Predicted:
-        """For pairs whose ids are of an inner type.
-
-        They may come with the `product` of their factors, and with the `values` of any side that is not in `roles`.
-        """
-        for role in roles:
+        """For pairs whose ids are of an inner type. They may come with the `product` of their factors."""
+        for role in IDS:
             more = self.learned.factor_values(role) if product is None else {}
             more |= self.learned.variance_values(role, self.sd) if interval else {}
             facts, values = self.facts[role], self.values(role, prefix, **more)
@@ -135,7 +125,10 @@ class Model:
                 pairs = pairs.withColumn(role, ids.without_point(F.col(role)))
             size = facts.count * (40 + facts.id_bytes + 8 * len(values))
             pairs = core.join_back(pairs, self.scope.backend.joinable(table, size), by=role)
-        joined = Joined(pairs, prefix, product)
+        return self.predicted(Joined(pairs, prefix, product), interval)
+
+    def predicted(self, joined: Joined, interval: float | None = None) -> Predicted:
+        """For pairs that have both sides' `values`."""
         terms = self.learned.terms(joined)
         unclamped = sum(terms.values(), F.lit(self.mean))
         supports = [joined.value(role, SUPPORT) for role in IDS]

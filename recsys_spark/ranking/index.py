@@ -38,6 +38,7 @@ def outer(frame: DataFrame, name: str, role: str, model: Model) -> Column:
 @dataclass(frozen=True)
 class Listable:
     items: pa.Table  # the ids in order, and any titles
+    values: pa.Table  # each one's part in a prediction, which is NULL if the model does not know it
     lister: Lister
 
     @property
@@ -48,7 +49,8 @@ class Listable:
     def of(model: Model, ranker: Ranker, catalogue: Catalogue | None, ranking: Ranking) -> "Listable":
         side, learned = model.facts[ITEM], model.learned
         check_item_side(model.scope.backend, side.count, side.id_bytes + BYTES_PER_ITEM)
-        trained = to_arrow(learned.items.select(ITEM, SUPPORT, BIAS, *[FACTORS] * bool(learned.unknown_item[1:])))
+        values, factors = model.values(ITEM), [FACTORS] * bool(learned.unknown_item[1:])
+        trained = to_arrow(learned.items.select(ITEM, SUPPORT, BIAS, *factors, *values))
         listed = trained.select([ITEM]) if catalogue is None else to_arrow(catalogue.listed)
         sources = [ranker.items, trained[ITEM].combine_chunks(), listed[ITEM].combine_chunks()]
         kind = pa.int64() if all(pa.types.is_integer(each.type) for each in sources) else pa.string()
@@ -69,7 +71,7 @@ class Listable:
         top = min(ranking.top, int(allowed.sum()))
         titles = {TITLE: at(listed, in_catalogue)[TITLE]} if TITLE in listed.column_names else {}
         lister = Lister(signals, ranker.weights, allowed, vectors(trained, learned.unknown_item), model.sd, top)
-        return Listable(pa.table({ITEM: items, **titles}), lister)
+        return Listable(pa.table({ITEM: items, **titles}), trained.select(trained.column_names[-len(values) :]), lister)
 
 
 def _knows_any(model: Model, catalogue: Catalogue) -> bool:

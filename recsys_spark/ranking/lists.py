@@ -18,11 +18,12 @@ from recsys_spark.engine.tasks import Batches
 from recsys_spark.errors import InputError
 from recsys_spark.fitting.blocks import block_count, pieces
 from recsys_spark.fitting.iterative import vectors
+from recsys_spark.fitting.learned import Joined
 from recsys_spark.fitting.ranker import seconds
 from recsys_spark.kernels import histories, signals
 from recsys_spark.kernels.blocks import Csr
 from recsys_spark.kernels.histories import Histories
-from recsys_spark.models.model import IMPLICIT, Model
+from recsys_spark.models.model import IMPLICIT, PREFIX, Model
 from recsys_spark.ranking.index import Listable, at, outer
 from recsys_spark.read import ids
 from recsys_spark.read.catalogue import Catalogue
@@ -102,7 +103,7 @@ def ranked(
 ) -> DataFrame:
     """A list in each ORDER for the target users, or else for everyone in the model or in the `count` ratings `seen`."""
     unknown, users, seen = model.learned.unknown_user, targets.users, seen.select(*IDS, seconds(seen))
-    # These ride along with each list, which spares a join of all the lists with all the users.
+    # Users' and items' values ride along, since a join would shuffle all the lists, and Sail might hold them all.
     values, people = model.values(USER), model.facts[USER].count
     roster = model.learned.users.select(USER, BIAS, *[FACTORS] * bool(unknown[1:]), *values)
     if targets.excluded is not None:
@@ -120,8 +121,8 @@ def ranked(
     get_listable = scope.broadcast(listable)
     own = {ORDER: pa.string(), USER: user_type, RANK: pa.int32(), SCORE: pa.float64(), PRODUCT: pa.float64()}
     roster_schema, carried = to_arrow_schema(roster.schema), roster.columns[-len(values) :]
-    more = [*listable.items.schema, *[roster_schema.field(name).with_nullable(True) for name in carried]]
-    schema = pa.schema([*pa.schema(own), (BECAUSE, listable.ids.type), *more])
+    more = [*listable.items.schema, *listable.values.schema, *map(roster_schema.field, carried)]
+    schema = pa.schema([*pa.schema(own), (BECAUSE, listable.ids.type), *[each.with_nullable(True) for each in more]])
 
     def roster_pieces(batches: Batches) -> Keyed[pa.Table]:
         for chunk in histories.chunks(batches, 200_000):
@@ -135,6 +136,7 @@ def ranked(
             for lists in listable.lister.lists(order, learned, block.histories, block.barred):
                 columns = [pa.repeat(order, len(lists.users)), block.users.take(lists.users), lists.ranks, lists.scores]
                 columns += [lists.products, at(listable.ids, lists.because), *listable.items.take(lists.items).columns]
+                columns += listable.values.take(lists.items).columns
                 columns += block.values.select(carried).take(lists.users).columns
                 yield from pa.table(columns, schema=schema).to_batches(65_536)
 
@@ -149,7 +151,7 @@ def top_lists(
     if ranking.rank_by == "rating":
         model.refuse_if_implicit()
     lists = ranked(scope, model, listable, seen, count, targets, [ranking.rank_by], ranking.keep_rated)
-    found = model.join(lists, product=F.col(PRODUCT), roles=[ITEM])
+    found = model.predicted(Joined(lists, PREFIX, F.col(PRODUCT)))
     return found.frame.select(
         outer(lists, USER, USER, model),
         RANK,

@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 import recsys_spark as rs
+from recsys_spark.engine.sail import SailBackend
 from recsys_spark.models import MODELS
 from tests.support import EXAMPLE, FIXTURES, PUBLIC, synthetic, two_camps
 
@@ -30,6 +31,19 @@ def test_lists_by_rating_equal_brute_force(spark, block_ratings, name):
     assert list(found) == ["user_id", "rank", "item_id", "prediction", "score", "basis", "because"]
     shared = [*IDS, "prediction", "score", "basis"]
     pd.testing.assert_frame_equal(found[shared], best[shared].reset_index(drop=True), check_dtype=False, rtol=1e-5)
+
+
+@pytest.mark.only("sail")
+def test_lists_reach_their_files_through_no_join_that_could_hold_them_all(run, tmp_path, monkeypatch):
+    write_parquet, plans = SailBackend.write_parquet, []
+
+    def explained(backend, owner, frame, path):
+        plans.append(frame._explain_string())
+        write_parquet(backend, owner, frame, path)
+
+    monkeypatch.setattr(SailBackend, "write_parquet", explained)
+    run("recommend", BASELINE, "--ratings", EXAMPLE, "--out", tmp_path / "lists")
+    assert [("MapPartitionsExec" in plan, "Join" in plan) for plan in plans] == [(True, False)]
 
 
 def test_repeated_users_get_one_list_and_unknown_ones_a_marked_fallback(run, write, tmp_path):
