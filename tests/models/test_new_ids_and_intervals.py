@@ -21,6 +21,7 @@ def gain_of_folding_in(recipe, ratings, is_new):
     return (before - folded) / (before - retrained)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["baseline", "regularized", "temporal"])
 def test_folding_in_gains_nearly_all_that_a_retrain_does(spark, name):
     assert gain_of_folding_in(MODELS[name](), RATINGS, RATINGS.user_id > 170) >= 0.9
@@ -45,6 +46,7 @@ def test_score_folds_in_those_who_are_new_or_have_rated_more(run, write, tmp_pat
         )
 
 
+@pytest.mark.slow
 def test_an_item_with_no_ratings_is_predicted_from_its_genre_but_not_from_an_average(run, spark, tmp_path):
     ratings = RATINGS.assign(rating=RATINGS.rating + RATINGS.item_id % 2 * 2)
     items = pd.DataFrame(

@@ -74,6 +74,7 @@ def root(published, tmp_path):
     return shutil.copytree(published, tmp_path / "root")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=[] if n in ("all swapped", "doubled") else pytest.mark.only("sail")) for n in FEEDS]
 )

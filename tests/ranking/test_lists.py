@@ -13,6 +13,7 @@ BASELINE = FIXTURES / "format-1/baseline"
 IDS = ["user_id", "item_id"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mean", "baseline", "factors"])
 def test_lists_by_rating_equal_brute_force(spark, block_ratings, name):
     model = MODELS[name]().fit(TRAIN)
@@ -59,6 +60,7 @@ def test_repeated_users_get_one_list_and_unknown_ones_a_marked_fallback(run, wri
     assert (result["users"], result["fallback_users"]) == (2, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "catalogue",
     [
