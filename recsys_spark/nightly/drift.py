@@ -30,6 +30,7 @@ from recsys_spark.write.outputs import read_back
 
 EARLIEST_DAY = -62135596800 * 10**6  # 0001-01-01
 CLOCK_SLACK_SECONDS = 2 * 24 * 3600
+MOST_ENTRIES_COMPARED = 5_000_000  # Sail holds both nights' lists in memory, at 230 bytes an entry with long ids
 
 
 @contextmanager
@@ -170,14 +171,16 @@ def _with_lists(
     return replace(figures, list_users=users, ndcg=ndcg, trending_ndcg=found["trending"][1] if model.ranker else None)
 
 
-def list_change(scope: Scope, lists: DataFrame, store: RunStore, live: Run | None) -> float | None:
+def list_change(scope: Scope, lists: DataFrame, count: int, store: RunStore, live: Run | None) -> float | None:
     if not (live and live.recommendations):
         return None
     with optional("the change in the lists"):
         before = read_back(scope, f"{store.folder(live.run)}/recommendations")
         now, before = ids.matched(lists.select(*IDS), before.select(*IDS), *IDS)
+        one_in = math.ceil(max(count, live.recommendations.rows, 1) / MOST_ENTRIES_COMPARED)
+        drawn = F.pmod(F.xxhash64(ids.key(now, USER)), F.lit(one_in)) == 0
         now, before = (
-            frame.groupBy(USER).agg(F.collect_list(IDS[1]).alias(name))
+            frame.where(drawn).groupBy(USER).agg(F.collect_list(IDS[1]).alias(name))
             for frame, name in ((now, "now"), (before, "before"))
         )
         changed, entries = (

@@ -132,8 +132,9 @@ class _Night:
         lists = self.write(lists, "recommendations")
         self.write(top_lists(scope, model, listable, seen.limit(0), 0, ranking, nobody).drop(USER), "fallback")
         used, candidates = lists.select(ITEM).distinct().count(), int(listable.lister.allowed.sum())
-        changed = drift.list_change(scope, lists, self.store, judge.live)
-        return PublishedLists(**vars(list_counts(lists)), items=used, candidates=candidates, changed=changed)
+        counts = list_counts(lists)
+        changed = drift.list_change(scope, lists, counts.rows, self.store, judge.live)
+        return PublishedLists(**vars(counts), items=used, candidates=candidates, changed=changed)
 
     def produce(self, run: Run, judge: Judge, pairs: Pairs | None) -> tuple[Run, Model]:
         settings = self.job.settings.nightly

@@ -12,6 +12,7 @@ import pytest
 
 import recsys_spark as rs
 from recsys_spark import report
+from recsys_spark.nightly import drift
 from tests.support import EXAMPLE, EXAMPLE_TEST, synthetic
 
 RATINGS = synthetic(users=80, items=50, count=2000).assign(timestamp=range(10**9, 10**9 + 2000))
@@ -277,6 +278,16 @@ def test_a_published_list_is_printed_as_it_is_and_a_stranger_gets_the_fallback(r
         1,
     )
     assert len(fallback) == 10
+
+
+@pytest.mark.only("sail")
+def test_the_change_in_very_many_lists_is_that_of_a_sample_of_whole_users(night, root, monkeypatch):
+    monkeypatch.setattr(drift, "MOST_ENTRIES_COMPARED", 400)
+    night(RATINGS.head(1800))
+    before = table(live(root) / "recommendations")
+    changed, lists = night(RATINGS).json["recommendations"]["changed"], table(live(root) / "recommendations")
+    of_all = 1 - len(lists.merge(before, on=["user_id", "item_id"])) / len(lists)
+    assert 1e-9 < abs(changed - of_all) < 0.05
 
 
 @pytest.mark.slow
