@@ -234,7 +234,6 @@ def test_a_run_that_a_later_one_overtakes_is_superseded(spark, root):
     assert live(root).name == later[-1]
 
 
-@pytest.mark.slow
 @pytest.mark.only("sail")
 def test_a_run_is_checked_against_one_that_went_live_meanwhile(spark, root):
     other_users = RATINGS.assign(user_id=RATINGS.user_id + 1000)
@@ -304,7 +303,6 @@ def test_last_nights_lists_are_judged_on_what_has_arrived(run, night, root):
     assert f"{np.mean(ndcg):.4f}" in run("history", root, as_json=False).out
 
 
-@pytest.mark.slow
 @pytest.mark.only("sail")
 def test_a_damaged_record_neither_stops_the_checks_nor_gets_its_run_pruned(run, night, root):
     first, second = (night(RATINGS, "--top", 0, "--model=baseline").json["run"] for _ in range(2))
@@ -319,7 +317,6 @@ def test_a_damaged_record_neither_stops_the_checks_nor_gets_its_run_pruned(run, 
     assert (root / "runs" / second / "model/manifest.json").exists()
 
 
-@pytest.mark.slow
 @pytest.mark.only("sail")
 def test_a_failure_in_the_report_does_not_cost_the_night(night, monkeypatch):
     monkeypatch.setattr(report, "is_installed", lambda: True)
