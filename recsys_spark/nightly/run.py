@@ -164,6 +164,8 @@ class _Night:
             log.warning("No report: %s", root_cause(error))
 
     def finish(self, run: Run, judge: Judge, table: tuple[Publication, Output | TableOutput] | None) -> Run:
+        # spark-submit does not pass a SIGTERM on to Python. It stops the engine, and then this fails.
+        self.job.scope.spark.range(1).collect()
         log.info("Publishing" if run.status == PUBLISHED else "Recording the refusal")
         with self.store.files.lock(self.store.path):
             live = self.store.live(or_none=True)

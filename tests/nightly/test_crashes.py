@@ -15,6 +15,7 @@ from tests.support import COMMAND, EXAMPLE, EXAMPLE_TEST, own_environment, synth
 pytestmark = pytest.mark.slow
 
 # The command, but it sends itself a signal on reaching a stage: a progress line, or either side of a rename.
+# For signal 0 it stops Spark instead, which is all that Python sees of a SIGTERM to spark-submit.
 SELF_DESTRUCT = """
 import os, signal, sys
 from recsys_spark.cli import main
@@ -23,8 +24,10 @@ from recsys_spark.progress import log
 stage, number = sys.argv[1], int(sys.argv[2])
 
 def reach(point):
-    if point.startswith(stage):
+    if point.startswith(stage) and number:
         os.kill(os.getpid(), number)
+    elif point.startswith(stage):
+        sys.modules["pyspark"].SparkContext.getOrCreate()._jsc.stop()
     return True
 
 def replace(source, target, real=os.replace):
@@ -110,6 +113,16 @@ def test_a_killed_train_leaves_the_old_model_whole(start, tmp_path):
 def test_an_interrupted_run_leaves_no_scratch_files(start, tmp_path, scratch, number):
     status, errors = finish(start("train", EXAMPLE, "--out", tmp_path / "model", stage="Saving", number=number))
     assert (status, "Traceback" in errors, os.listdir(scratch), os.listdir(tmp_path)) == (130, False, [], ["scratch"])
+
+
+@pytest.mark.only("spark")
+def test_a_night_whose_spark_is_stopped_during_the_report_publishes_nothing(start, tmp_path):
+    root = tmp_path / "root"
+    status, errors = finish(
+        start("nightly", EXAMPLE, "--model=mean", "--top=0", "--out", root, stage="Drawing", number=0)
+    )
+    assert (status, "Traceback" in errors, (root / "CURRENT").exists()) == (1, False, False), errors
+    assert (root / "VERDICT").read_text().startswith("failed")
 
 
 @pytest.fixture
