@@ -25,7 +25,7 @@ from recsys_spark.engine.failures import ENGINE_ERRORS, root_cause
 from recsys_spark.engine.filesystems.arrow import ArrowFiles
 from recsys_spark.engine.filesystems.base import Files
 from recsys_spark.engine.filesystems.disk import LocalFiles
-from recsys_spark.engine.frames import SplitLine, literal_pattern, named
+from recsys_spark.engine.frames import SplitLine, from_arrow, literal_pattern, named
 from recsys_spark.engine.resources import Resources
 from recsys_spark.engine.tasks import Task, reading_first
 from recsys_spark.errors import InputError
@@ -123,8 +123,7 @@ class Backend(ABC):
         first = next(remaining)
         schema = from_arrow_schema(first.schema, prefer_timestamp_ntz=True)
         if (path := self.shared_path(owner)) is None:
-            rows = pa.concat_tables(_within_limit(chain([first], remaining)))
-            return self.spark.createDataFrame(rows.to_pandas(integer_object_nulls=True), schema)
+            return from_arrow(self.spark, pa.concat_tables(_within_limit(chain([first], remaining))), schema)
         with (
             self.files(self.uri(path)).create(f"{path}/rows.parquet") as file,
             pq.ParquetWriter(file, first.schema, store_schema=False, write_statistics=False) as writer,

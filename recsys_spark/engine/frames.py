@@ -7,9 +7,10 @@ from typing import Any, cast
 
 import pandas as pd
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import StructType
 
 
 def named(name: str) -> Column:
@@ -33,6 +34,13 @@ def to_arrow(frame: DataFrame) -> pa.Table:
         return pa.Table.from_batches(batches) if batches else to_arrow_schema(frame.schema).empty_table()
     # Spark Connect 3.5, whose `collect` is Arrow underneath.
     return pa.Table.from_pylist([row.asDict(True) for row in frame.collect()], to_arrow_schema(frame.schema))
+
+
+def from_arrow(spark: SparkSession, table: pa.Table, schema: StructType) -> DataFrame:
+    """Never by way of pandas, from which Spark can take a missing id for the text "nan"."""
+    if hasattr(DataFrame, "toArrow"):
+        return spark.createDataFrame(table, schema)
+    return spark.createDataFrame(list(zip(*table.to_pydict().values(), strict=True)), schema)  # 3.5
 
 
 def to_pandas(frame: DataFrame) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """What every backend must do. `--engine` and `--backend` choose which one this is."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -87,3 +89,12 @@ def test_a_panic_in_a_tasks_input_fails_the_query_and_is_not_taken_for_no_rows(s
     panicking = spark.read.parquet(str(tmp_path / "in")).select(F.xxhash64("constant"))
     with pytest.raises(Exception, match="Sail failed"):
         PartitionedObjects.make(scope, panicking, lambda batches: [(0, sum(map(len, batches)))]).collect()
+
+
+@pytest.mark.only("spark")
+def test_a_missing_value_is_uploaded_as_null_with_arrow_off(scope):
+    key = "spark.sql.execution.arrow.pyspark.enabled"  # off by default on Spark 3.5
+    scope.on_close(partial(scope.spark.conf.set, key, scope.spark.conf.get(key)))
+    scope.spark.conf.set(key, "false")
+    frame = scope.upload([pa.table({"id": ["a", None], "rating": [1.5, None]})])
+    assert set(map(tuple, frame.collect())) == {("a", 1.5), (None, None)}
