@@ -1,4 +1,6 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+# The latest that PySpark 3.5 supports.
+SPARK_3_PYTHON ?= python3.11
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
@@ -22,7 +24,8 @@ $(VENV)/.warmed: $(VENV)/.installed
 	@if $(HAS_JAVA); then $(BIN)/recsys-spark warm-up && touch $@; fi
 
 $(VENV)/.installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('Python 3.11 or later is needed: make PYTHON=...')"
+	@$(PYTHON) -V | grep -qF " $$(cat .python-version)." || \
+		{ echo "Python $$(cat .python-version) is needed: install it, or name it with make PYTHON=..." >&2; exit 1; }
 	@echo "Installing into $(VENV). PySpark is large, so this takes a minute or two." >&2
 	@$(PYTHON) -m venv $(VENV)
 	@$(INSTALL) --editable ".[sail,report,excel]" >&2
@@ -56,10 +59,10 @@ test-storage: .storage/installed .venv-3.5.10/.installed
 
 test-compat: $(COMPAT_VERSIONS:%=test-compat-%)
 
-# The oldest PySpark goes with the oldest NumPy, pandas and Arrow that we declare.
+# The oldest PySpark goes with the oldest Python, NumPy, pandas and Arrow that we declare.
 .PRECIOUS: .venv-%/.installed
 .venv-%/.installed: pyproject.toml
-	$(PYTHON) -m venv .venv-$*
+	$(if $(filter 3.%,$*),$(SPARK_3_PYTHON),$(PYTHON)) -m venv .venv-$*
 	.venv-$*/bin/python -m pip install --quiet --editable ".[report,excel,test]" "pyspark[connect]==$*" \
 		$(if $(filter 3.%,$*),"numpy==1.26.*" "pandas==2.2.*" "pyarrow==15.*" "scipy==1.11.*" "click==8.2.*")
 	touch $@

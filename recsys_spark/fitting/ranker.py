@@ -46,7 +46,8 @@ def _sampled_times(timed: DataFrame, count: int) -> Array:
         )
         == 0
     )
-    return np.sort(to_arrow(timed.where(drawn).select(seconds(timed)))[0].to_numpy())
+    times: Array = to_arrow(timed.where(drawn).select(seconds(timed)))[0].to_numpy()
+    return np.sort(times)
 
 
 def _with_ages(times: Array, block: Csr) -> Csr:

@@ -91,7 +91,7 @@ class ItemIndex:
         shared, found = pruned_product(replace(recent, values=weights), self.neighbours, OWN, width)
         entries, is_real = largest(found, OWN, found.values.real)
         near = np.hstack([shared, np.append(found.values, np.complex64(0))[entries] * is_real])
-        own = np.append(found.columns, 0)[entries] * is_real
+        own = np.append(found.columns, np.int64(0))[entries] * is_real
         rows, shut = barred.owners(), self.place[barred.columns]
         is_open = np.ones(near.shape, bool)
         is_open[:, width:] = is_real & ~is_among(

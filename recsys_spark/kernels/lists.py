@@ -98,7 +98,7 @@ class Lister:
         found = np.minimum(
             np.searchsorted(opens, wanted, side="right") - firsts[:, None] + np.arange(self.top), len(order)
         )
-        return np.append(values[order], -np.inf)[found], np.append(index.numbers[order], -1)[found]
+        return np.append(values[order], [-np.inf])[found], np.append(index.numbers[order], [-1])[found]
 
     def _by_relevance(self, users: Array, histories: Csr, barred: Csr) -> tuple[Array, Array]:
         """Someone with no history gets what is trending."""

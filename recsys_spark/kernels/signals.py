@@ -40,7 +40,7 @@ class Signals:
         for each in fields(self):
             own = getattr(self, each.name)
             moved[each.name] = np.full((count, *own.shape[1:]), -(each.name == "neighbours"), own.dtype)
-            moved[each.name][numbers] = np.append(numbers, -1)[own] if each.name == "neighbours" else own
+            moved[each.name][numbers] = np.append(numbers, np.int64(-1))[own] if each.name == "neighbours" else own
         return Signals(**moved)
 
 

@@ -89,6 +89,13 @@ def test_progress_is_one_live_line_on_a_terminal_and_stays_off_standard_output()
     assert (b"\r\x1b[K" in shown, b"\n" in shown) == (True, False)
 
 
+@pytest.mark.slow
+def test_no_library_warns_on_the_way_to_a_list(tmp_path):
+    command = [*COMMAND, "nightly", EXAMPLE, "--engine", "sail", "--out", tmp_path / "root"]
+    done = subprocess.run(command, env=own_environment(), capture_output=True, text=True)
+    assert (done.returncode, "Warning: " in done.stderr) == (0, False), done.stderr
+
+
 def test_spark_properties_may_be_dotted_keys(write):
     path = write("[engine.conf]\nspark.ui.enabled = false\nspark.sql.shuffle.partitions = 3\n", "a.toml")
     assert settings.load([path], ["engine.conf.spark.ui.port=1"]).engine.conf == {
