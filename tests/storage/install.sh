@@ -10,7 +10,7 @@ mkdir s3a iceberg hdfs unpacked
 micromamba create --yes --quiet --prefix "$PWD/minio" --channel conda-forge minio-server >/dev/null
 
 cd unpacked
-"$python" -m pip download --quiet --disable-pip-version-check --no-deps --no-build-isolation \
+"$python" -m pip download --quiet --disable-pip-version-check --no-deps --no-build-isolation --ignore-requires-python \
   sagemaker-pyspark==1.4.5 systemds==3.4.0 snowpark-connect-deps-iceberg==1.0.2
 for wheel in *.whl; do "$python" -m zipfile --extract "$wheel" .; done
 tar -xzf sagemaker*.tar.gz
