@@ -11,6 +11,7 @@ import sys
 if sys.version_info < (3, 11):  # noqa: UP036
     sys.exit("error: recsys-spark needs Python 3.11 or later, and this is " + sys.version.split()[0] + ".")
 
+import warnings
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,11 @@ from recsys_spark.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from recsys_spark.api import *  # noqa: F403
+
+# PySpark says this as it loads, though we use none of its pandas conversions. Those still warn a program that does.
+warnings.filterwarnings(
+    "ignore", "PySpark does not yet fully support pandas", module=r"pyspark\.(testing|sql\.connect)\.utils"
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,6 @@
 
 import gc
 import sys
-import warnings
 
 from recsys_spark.cli.commands import cli
 
@@ -10,8 +9,6 @@ from recsys_spark.cli.commands import cli
 def main(arguments: list[str] | None = None) -> None:
     # A command makes few objects but imports many, and the collector would spend a fifth of a small run on those.
     gc.set_threshold(500_000)
-    # We hand PySpark no pandas frames, and take none from it.
-    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     try:
         cli(arguments, prog_name="recsys-spark")
     except SystemExit as ending:  # Databricks takes any for a failure
