@@ -9,6 +9,9 @@ COMPAT_VERSIONS ?= 3.5.10 4.3.0
 
 # What local Spark does in its own way.
 LOCAL_TESTS := tests/engine/test_backend.py tests/read/test_plain_files.py tests/models/test_worked_example.py
+# Where Spark's versions differ most: types, times, Arrow and the library's own frames.
+VERSION_TESTS := tests/engine tests/nightly tests/test_library.py tests/test_ml.py tests/read/test_formats.py \
+	tests/read/test_repeats_and_times.py tests/models/test_new_ids_and_intervals.py tests/models/test_saved.py
 STORAGE := RECSYS_STORAGE_DIR=$(CURDIR)/.storage
 SKIPPED := printf '\n%s\n\n' '******** NO JAVA: EVERY SPARK TEST WAS SKIPPED. Install Java 17 or later. ********' >&2; \
 	test -z "$$CI"
@@ -68,8 +71,9 @@ test-compat: $(COMPAT_VERSIONS:%=test-compat-%)
 	touch $@
 
 test-compat-%: .venv-%/.installed
-	.venv-$*/bin/pytest -q --engine spark -m "not slow" $(ARGS)
-	.venv-$*/bin/pytest -q --engine spark --backend cluster tests/ranking/test_lists.py -k brute_force
+	.venv-$*/bin/pytest -q --engine spark -m "not slow" $(if $(CI),$(VERSION_TESTS)) $(ARGS)
+	.venv-$*/bin/pytest -q --engine spark --backend cluster tests/ranking/test_lists.py tests/engine/test_backend.py \
+		-k "brute_force and factors or upload"
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .

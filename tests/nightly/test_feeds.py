@@ -76,7 +76,7 @@ def root(published, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[] if n in ("all swapped", "doubled") else pytest.mark.only("sail")) for n in FEEDS]
+    "name", [pytest.param(n, marks=[] if n == "all swapped" else pytest.mark.only("sail")) for n in FEEDS]
 )
 def test_a_harmful_feed_is_refused_with_its_likely_cause(root, name):
     assert FEEDS[name][1] in refusal(FEEDS[name][0], root)

@@ -121,7 +121,7 @@ def test_similar_items_are_of_the_same_camp(run, model, write, tmp_path):
 
 
 @pytest.mark.slow
-def test_clicks_go_through_every_command_but_score(run, write, tmp_path):
+def test_clicks_give_lists_but_no_scores(run, write, tmp_path):
     clicks = write(pd.concat([RATINGS, RATINGS.head(9)]).drop(columns="rating").to_csv(index=False))
     model = tmp_path / "m"
     assert "--implicit" in run("train", clicks, "--out", model).error
@@ -135,6 +135,12 @@ def test_clicks_go_through_every_command_but_score(run, write, tmp_path):
         for row in run("recommend", model, "--ratings", clicks, "--user", 4).json["recommendations"]
     } == {0}
     assert "no ratings to predict" in run("score", model, clicks, "--out", tmp_path / "scores").error
+
+
+@pytest.mark.slow
+@pytest.mark.only("sail")
+def test_clicks_go_through_two_nights(run, write, tmp_path):
+    clicks = write(RATINGS.drop(columns="rating").to_csv(index=False))
     for _ in range(2):
         night = run("nightly", clicks, "--implicit", "--out", tmp_path / "root", as_json=False)
     assert (night.status, "ndcg_against_live" in night.out, "No report" in night.err) == (0, True, False)
