@@ -120,9 +120,13 @@ def test_similar_items_are_of_the_same_camp(run, model, write, tmp_path):
     assert "--lists" in run("similar", FIXTURES / "format-1/baseline", "--item", "Peter Rabbit").error
 
 
+@pytest.fixture
+def clicks(write):
+    return write(pd.concat([RATINGS, RATINGS.head(9)]).drop(columns="rating").to_csv(index=False))
+
+
 @pytest.mark.slow
-def test_clicks_give_lists_but_no_scores(run, write, tmp_path):
-    clicks = write(pd.concat([RATINGS, RATINGS.head(9)]).drop(columns="rating").to_csv(index=False))
+def test_clicks_give_lists_but_no_scores(run, clicks, tmp_path):
     model = tmp_path / "m"
     assert "--implicit" in run("train", clicks, "--out", model).error
     result = run("evaluate", clicks, "--implicit", "--report", tmp_path / "page.html").json
@@ -139,8 +143,7 @@ def test_clicks_give_lists_but_no_scores(run, write, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.only("sail")
-def test_clicks_go_through_two_nights(run, write, tmp_path):
-    clicks = write(RATINGS.drop(columns="rating").to_csv(index=False))
+def test_clicks_go_through_two_nights(run, clicks, tmp_path):
     for _ in range(2):
         night = run("nightly", clicks, "--implicit", "--out", tmp_path / "root", as_json=False)
     assert (night.status, "ndcg_against_live" in night.out, "No report" in night.err) == (0, True, False)
