@@ -57,8 +57,8 @@ def timed(command: Sequence[object]) -> Timing:
         errors.seek(0)
         if status:
             sys.exit(f"{' '.join(map(str, command))} failed after {seconds:.0f} s:\n{errors.read()[-3000:]}")
-        printed = out.read()
-    return Timing(seconds, usage.ru_maxrss / 1e6, json.loads(printed[printed.find("{") :] or "{}"))
+        _, brace, rest = out.read().partition("{")  # spark-submit sends a peer's warnings here too
+    return Timing(seconds, usage.ru_maxrss / 1e6, json.loads(brace + rest or "{}"))
 
 
 def paired(*commands: Sequence[object]) -> list[Timing]:
