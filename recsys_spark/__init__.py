@@ -21,9 +21,11 @@ from recsys_spark.version import __version__ as __version__
 if TYPE_CHECKING:
     from recsys_spark.api import *  # noqa: F403
 
-# PySpark says this as it loads, though we use none of its pandas conversions. Those still warn a program that does.
+# PySpark says this as it loads and in `mapInArrow`, though we use none of its pandas conversions. Those still warn.
 warnings.filterwarnings(
-    "ignore", "PySpark does not yet fully support pandas", module=r"pyspark\.(testing|sql\.connect)\.utils"
+    "ignore",
+    "PySpark does not yet fully support pandas",
+    module=r"pyspark\.(testing\.utils|sql\.connect\.utils|sql\.pandas\.functions)",
 )
 
 

@@ -7,6 +7,8 @@ import shutil
 import sys
 import threading
 import time
+import warnings
+from typing import Any
 
 from recsys_spark.progress import log
 
@@ -25,6 +27,10 @@ def say(text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
 
+def _log_warning(message: Warning | str, category: type[Warning], *_where: Any, **_more: Any) -> None:
+    log.warning("%s: %s", category.__name__, message)
+
+
 class Progress(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
@@ -39,12 +45,15 @@ class Progress(logging.Handler):
         self._level = log.level
         log.setLevel(logging.INFO)
         log.addHandler(self)
+        # Under spark-submit, a warning left to Python would land in the middle of the result.
+        self._show_warning, warnings.showwarning = warnings.showwarning, _log_warning
         if self._screen:
             threading.Thread(target=self._spin, daemon=True).start()
 
     def __exit__(self, *_: object) -> None:
         self.clear()
         self._done.set()
+        warnings.showwarning = self._show_warning
         log.removeHandler(self)
         log.setLevel(self._level)
 

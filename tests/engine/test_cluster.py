@@ -75,7 +75,7 @@ def submit(cluster, tmp_path_factory):
 
 def result_of(process):
     output, errors = process.communicate(timeout=600)
-    assert process.returncode == 0, errors
+    assert (process.returncode, "FutureWarning" in errors) == (0, False), errors
     return json.loads(output)
 
 
@@ -97,6 +97,20 @@ def test_spark_submit_gives_the_numbers_of_local_mode(submit, run, tmp_path):
     run("train", EXAMPLE, "--out", tmp_path / "local-model")
     run("score", tmp_path / "local-model", "--all-pairs", "--out", tmp_path / "local")
     np.testing.assert_allclose(predictions(tmp_path / "cluster"), predictions(tmp_path / "local"), atol=1e-12)
+
+
+def test_a_librarys_warning_goes_to_standard_error_and_leaves_the_result_whole(tmp_path):
+    (script := tmp_path / "job.py").write_text("""
+import logging, warnings
+from recsys_spark.cli import job
+
+logging.getLogger("recsys_spark").addFilter(lambda _: warnings.warn("going out of date") or True)
+job("evaluate")
+""")
+    command = [SPARK_BIN / "spark-submit", "--master", "local[1]", script, EXAMPLE, "--test", EXAMPLE_TEST, "--json"]
+    done = subprocess.run(command, env=own_environment(**ENVIRONMENT), capture_output=True, text=True, check=True)
+    assert_worked_example(json.loads(done.stdout))
+    assert "UserWarning: going out of date" in done.stderr
 
 
 def test_the_baseline_runs_on_executors_with_no_python_packages(submit, tmp_path):
