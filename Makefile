@@ -7,8 +7,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 HAS_JAVA := $(BIN)/python -c "import sys; from recsys_spark.engine.jvm import has_java; sys.exit(not has_java())"
 COMPAT_VERSIONS ?= 3.5.10 4.3.0
 
+# These start their own local Spark, whatever the backend.
+CRASH_TESTS := tests/nightly/test_crashes.py
 # What local Spark does in its own way.
-LOCAL_TESTS := tests/engine/test_backend.py tests/read/test_plain_files.py tests/models/test_worked_example.py
+LOCAL_TESTS := tests/engine/test_backend.py tests/read/test_plain_files.py tests/models/test_worked_example.py $(CRASH_TESTS)
 # Where Spark's versions differ most: types, times, Arrow and the library's own frames.
 VERSION_TESTS := tests/engine tests/nightly tests/test_library.py tests/test_ml.py tests/read/test_formats.py \
 	tests/read/test_repeats_and_times.py tests/models/test_new_ids_and_intervals.py tests/models/test_saved.py
@@ -47,7 +49,7 @@ test-sail: $(VENV)/.developing
 	$(BIN)/pytest -q --engine sail $(ARGS)
 
 test-spark: $(VENV)/.developing
-	@if $(HAS_JAVA); then $(BIN)/pytest -q --engine spark --backend cluster $(ARGS); else $(SKIPPED); fi
+	@if $(HAS_JAVA); then $(BIN)/pytest -q --engine spark --backend cluster --ignore $(CRASH_TESTS) $(ARGS); else $(SKIPPED); fi
 
 test-local: $(VENV)/.developing
 	@if $(HAS_JAVA); then $(BIN)/pytest -q --engine spark $(LOCAL_TESTS) $(ARGS); else $(SKIPPED); fi
