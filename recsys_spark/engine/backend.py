@@ -80,6 +80,10 @@ class Backend(ABC):
         Lost work that is done again may need it after `owner` has closed, unless it is `transient`.
         """
 
+    def task_count(self, wanted: int) -> int:
+        """How many tasks to use for work that would fill `wanted`."""
+        return wanted
+
     def map_batches(self, frame: DataFrame, task: Task, schema: StructType | str) -> DataFrame:
         """Runs `task` on each partition of `frame`."""
         self.ship_code()

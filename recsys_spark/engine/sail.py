@@ -84,6 +84,9 @@ class SailBackend(OneMachine):
     def python_pays(self, rows: int) -> bool:
         return True
 
+    def task_count(self, wanted: int) -> int:
+        return min(wanted, self.cores)  # it runs them all at once, each with its own copy of what is broadcast
+
     def map_batches(self, frame: DataFrame, task: Task, schema: StructType | str) -> DataFrame:
         return frame.mapInArrow(lambda batches: task(failing_aloud(batches)), schema)
 

@@ -39,7 +39,8 @@ def similar_items(scope: Scope, model: Model, listable: Listable, item: str | No
                 [listable.ids.take(chunk[row]), rank + 1, ids, scores[row, rank], *titles], schema=schema
             ).to_batches()
 
-    firsts = scope.spark.range(0, len(asked), ITEMS_AT_ONCE, math.ceil(len(asked) / ITEMS_PER_TASK))
+    tasks = scope.backend.task_count(math.ceil(len(asked) / ITEMS_PER_TASK))
+    firsts = scope.spark.range(0, len(asked), ITEMS_AT_ONCE, tasks)
     found = scope.backend.map_batches(firsts, rows, from_arrow_schema(schema))
     return found.select(
         outer(found, ITEM, ITEM, model),

@@ -1,3 +1,4 @@
+import os
 import re
 
 import pandas as pd
@@ -5,6 +6,8 @@ import pytest
 
 import recsys_spark as rs
 from recsys_spark.fitting import blocks
+from recsys_spark.kernels.candidates import ItemIndex
+from recsys_spark.ranking import similar
 from tests.support import FIXTURES, PUBLIC, every_fifth, public_ratings, two_camps
 
 RATINGS, IDS = two_camps(), ["user_id", "item_id"]
@@ -107,6 +110,17 @@ def test_a_list_can_be_as_long_as_the_catalogue_allows(spark):
     )
     found = rs.recommend(rs.Baseline().fit(wide), wide, top=2000, users=[0])
     assert sorted(found.item_id) == [n for n in range(1500) if n % 40]
+
+
+@pytest.mark.only("sail")
+def test_a_large_catalogue_is_indexed_at_most_once_a_core(run, model, tmp_path, monkeypatch):
+    model.save(tmp_path / "model")
+    built, build = [], ItemIndex.of
+    monkeypatch.setattr(ItemIndex, "of", lambda *given: built.append(1) or build(*given))
+    for size in ("ITEMS_AT_ONCE", "ITEMS_PER_TASK"):
+        monkeypatch.setattr(similar, size, 1)
+    assert run("similar", tmp_path / "model", "--top", 5, "--out", tmp_path / "like").json["rows"] == 300
+    assert 1 <= len(built) <= os.cpu_count()
 
 
 def test_similar_items_are_of_the_same_camp(run, model, write, tmp_path):
